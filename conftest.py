@@ -1,0 +1,20 @@
+"""Settings for the whole test run, the notebooks included."""
+
+import pytest
+
+from llmviz.cli.setting_up import course_sources
+from llmviz.models import find, load
+
+
+def pytest_collectstart(collector):
+    if str(collector.path).endswith(".ipynb"):  # compare each figure's readout, not its picture
+        collector.skip_compare += ("text/html", "application/vnd.jupyter.widget-view+json")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session):
+    """nbval compares stderr too, so the first use of the model must come before any notebook."""
+    if any(item.path.suffix == ".ipynb" for item in session.items):
+        for source in course_sources():
+            find(source)
+        load().logits([0])

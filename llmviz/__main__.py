@@ -1,0 +1,5 @@
+"""`python -m llmviz` is the `llmviz` command."""
+
+from llmviz.cli import main
+
+main()

@@ -1,0 +1,54 @@
+"""The flags that commands share, which are llama.cpp's, and safe printing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from llmviz.errors import LlmvizError
+from llmviz.text import printable, read_text
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+model_options = _together(
+    click.option(
+        "-m",
+        "--model",
+        "source",
+        help="A path, smollm2, gpt2, ollama:NAME or hf:OWNER/REPO/FILE. By default LLMVIZ_MODEL, "
+        "or smollm2.",
+    ),
+    click.option("--tokenizer", metavar="FILE", help="A llama2.c checkpoint's tokenizer."),
+)
+weights_option = click.option(
+    "--weights", default="auto", help="How products are computed: auto, numpy, float32 or tiles."
+)
+prompt_options = _together(
+    click.option("-p", "--prompt", help="The text."),
+    click.option("-f", "--file", metavar="FILE", help="Read the text from a file."),
+    click.option("--encoding", default="utf-8", help="The encoding of that file."),
+)
+
+
+def prompt_text(prompt: str | None, file: str | None, encoding: str) -> str:
+    """The text that -p or -f gives."""
+    if file is not None and prompt is None:
+        return read_text(file, encoding)
+    if prompt is not None and file is None:
+        return prompt
+    raise LlmvizError('Give the text either with -p "some text" or with -f FILE.')
+
+
+def say(text: str = "", end: str = "\n") -> None:
+    """Print text that may come from a file or a model, so that it cannot command the terminal."""
+    print(printable(text), end=end, flush=True)

@@ -1,0 +1,157 @@
+"""The commands that run a model: run and bench."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+import numpy as np
+from tqdm import tqdm
+
+from llmviz import LlmvizError, Model, load
+from llmviz.cli.options import model_options, prompt_options, prompt_text, say, weights_option
+from llmviz.engine import KVCache, Progress, watching
+
+
+@contextmanager
+def _prompt_progress() -> Iterator[None]:
+    """A bar on the terminal while a prompt takes more than a second to read."""
+    look = "Reading the prompt {percentage:3.0f}% |{bar}| {remaining}"
+    with tqdm(total=1, delay=1, leave=False, disable=None, bar_format=look) as bar:
+
+        def advance(progress: Progress) -> None:
+            bar.update(progress.share - bar.n)
+
+        with watching(advance):
+            yield
+
+
+def _stream(pieces: Iterator[str], opening: str = "") -> str:
+    with _prompt_progress():
+        written = [next(pieces, "")]
+    try:
+        say(opening + written[0], end="")
+        for piece in pieces:
+            say(piece, end="")
+            written.append(piece)
+    finally:
+        say()
+    return "".join(written)
+
+
+def _typed_lines() -> Iterator[str]:
+    if sys.stdin.isatty():
+        click.echo("Ctrl-C stops a reply. At the prompt, Ctrl-C or Ctrl-D leaves.", err=True)
+    while True:
+        try:
+            line = input("> " if sys.stdin.isatty() else "")
+        except (EOFError, KeyboardInterrupt):
+            return
+        if line.strip():
+            yield line
+
+
+def _converse(model: Model, messages: list, lines: Iterable[str], settings: dict[str, Any]) -> None:
+    for line in lines:
+        asked = [*messages, {"role": "user", "content": line}]
+        try:
+            reply = _stream(model.chat(asked, **settings))
+        except KeyboardInterrupt:
+            continue  # the turn is forgotten, and the conversation goes on
+        messages = [*asked, {"role": "assistant", "content": reply}]
+
+
+@click.command()
+@model_options
+@prompt_options
+@click.option("-n", "--n-predict", "max_tokens", default=256, help="The most tokens to write.")
+@click.option("--temp", "temperature", default=0.8, help="0 always takes the likeliest token.")
+@click.option("--top-k", default=40, help="Draw from this many tokens at most; 0 for all.")
+@click.option("--top-p", default=0.95, help="Draw from the fewest tokens that hold this share.")
+@click.option("--seed", type=int, help="The same seed gives the same text.")
+@click.option("--chat", is_flag=True, help="Use the chat template. With no prompt, converse.")
+@click.option("--system", help="The system message of a chat.")
+@weights_option
+def run(
+    source: str | None,
+    tokenizer: str | None,
+    prompt: str | None,
+    file: str | None,
+    encoding: str,
+    chat: bool,
+    system: str | None,
+    weights: str,
+    **settings: Any,
+) -> None:
+    """Continue a prompt, or chat."""
+    if system and not chat:
+        raise LlmvizError("--system is part of a chat. Add --chat.")
+    conversing = chat and prompt is None and file is None
+    text = "" if conversing else prompt_text(prompt, file, encoding)
+    model = load(source, tokenizer=tokenizer, weights=weights)
+    messages = [{"role": "system", "content": system}] if system else []
+    if conversing:
+        model.tokenizer.chat_prompt([{"role": "user", "content": "Hello"}])  # fail before typing
+        _converse(model, messages, _typed_lines(), settings)
+    elif chat:
+        _stream(model.chat([*messages, {"role": "user", "content": text}], **settings))
+    else:
+        _stream(model.generate(text, **settings), opening=text)
+
+
+def measure_speed(model: Model, prompt_tokens: int, decode_tokens: int) -> tuple[float, float]:
+    """Tokens a second: reading a prompt of random ids, then one token at a time after it."""
+    ids = np.random.default_rng(0).integers(
+        model.config.vocabulary, size=prompt_tokens + decode_tokens
+    )
+    cache, start = KVCache(), time.perf_counter()
+    model.logits(ids[:prompt_tokens], cache=cache, last=True)
+    middle = time.perf_counter()
+    for token in ids[prompt_tokens:]:
+        model.logits([token], cache=cache, last=True)
+    return prompt_tokens / (middle - start), decode_tokens / (time.perf_counter() - middle)
+
+
+@click.command()
+@model_options
+@click.option("-p", "--n-prompt", default=128, type=click.IntRange(1), help="Tokens of prompt.")
+@click.option("-n", "--n-gen", default=32, type=click.IntRange(1), help="Tokens to decode.")
+@click.option(
+    "-r", "--repetitions", default=3, type=click.IntRange(1), help="Runs; the median counts."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object.")
+@weights_option
+def bench(
+    source: str | None,
+    tokenizer: str | None,
+    n_prompt: int,
+    n_gen: int,
+    repetitions: int,
+    as_json: bool,
+    weights: str,
+) -> None:
+    """Measure how fast a model reads and writes."""
+    model = load(source, tokenizer=tokenizer, weights=weights)
+    if n_prompt + n_gen > model.config.context:
+        raise LlmvizError(f"-p and -n add up to more than the context, {model.config.context:,}.")
+    measure_speed(model, min(n_prompt, 16), 1)  # a first run pays for reading the file
+    runs = [measure_speed(model, n_prompt, n_gen) for _ in range(repetitions)]
+    prompt_speed, decode_speed = np.median(runs, axis=0).tolist()
+    if as_json:
+        about = {"model": model.name, "weights": model.weights_path}
+        counts = {"prompt_tokens": n_prompt, "decode_tokens": n_gen}
+        speeds = {
+            "prompt_tokens_per_second": prompt_speed,
+            "decode_tokens_per_second": decode_speed,
+        }
+        print(json.dumps(about | counts | speeds))
+    else:
+        say(f"{model.name}, on {model.weights_path} weights")
+        say(f"prompt of {n_prompt} tokens: {prompt_speed:.1f} tokens a second")
+        say(f"decoding {n_gen} tokens: {decode_speed:.1f} tokens a second")
+
+
+COMMANDS = [run, bench]

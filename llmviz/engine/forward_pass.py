@@ -1,0 +1,88 @@
+"""The forward pass: token ids in, scores for the next token out. Every model runs through this.
+
+`layer` holds what a step needs: its weights, the ops, the cache and the tap. See layer.py.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from llmviz.engine.layer import Layer
+
+
+def forward(ids: np.ndarray, layer: Layer, keep: slice) -> np.ndarray:
+    """(tokens,) ids to (kept tokens, vocabulary) logits."""
+    config, tap = layer.config, layer.tap
+    x = tap("embd", layer.rows("token_embd", ids))  # (tokens, width)
+    if not config.rope:
+        x = tap("inpL", x + tap("pos_embd", layer.rows("position_embd", layer.positions)))
+    for index in range(config.blocks):
+        inside = layer.in_block(index)
+        x = inside.tap("l_out", layer.ops.block(x, inside))
+    x = tap("result_norm", layer.norm("output_norm", x[keep]))
+    return tap("result_output", layer.project("token_embd" if config.tied else "output", x))
+
+
+def block(x: np.ndarray, layer: Layer) -> np.ndarray:
+    """Two additions to each token's vector: from the tokens before it, then from itself alone."""
+    tap = layer.tap
+    normed = tap("attn_norm", layer.norm("attn_norm", x))
+    x = tap("ffn_inp", x + tap("attn_out", self_attention(normed, layer)))
+    normed = tap("ffn_norm", layer.norm("ffn_norm", x))
+    return x + tap("ffn_out", layer.ops.feed_forward(normed, layer))
+
+
+def self_attention(x: np.ndarray, layer: Layer) -> np.ndarray:
+    """The only place where tokens meet. (tokens, width) in and out."""
+    config, ops, tap = layer.config, layer.ops, layer.tap
+    if config.fused_qkv:
+        edges = np.cumsum([config.heads, config.kv_heads]) * config.head_size
+        q, k, v = np.split(layer.project("attn_qkv", x), edges, axis=1)
+    else:
+        q, k, v = (layer.project(name, x) for name in ("attn_q", "attn_k", "attn_v"))
+    by_head = (len(x), -1, config.head_size)
+    q = tap("Qcur", q.reshape(by_head))  # (tokens, heads, head_size)
+    k = tap("Kcur", k.reshape(by_head))  # (tokens, kv_heads, head_size)
+    v = tap("Vcur", v.reshape(by_head))
+    if config.head_norm:
+        q = tap("Qcur_normed", layer.norm("attn_q_norm", q))
+        k = tap("Kcur_normed", layer.norm("attn_k_norm", k))
+    if config.rope:
+        q = tap("Qcur_rope", ops.rope(q, layer.angles, config.rope_pairs))
+        k = tap("Kcur_rope", ops.rope(k, layer.angles, config.rope_pairs))
+    k, v = ops.update_cache(layer.cache, layer.index, k, v)  # now (seen, kv_heads, head_size)
+    mixed = tap("kqv", ops.attention(q, k, v, layer.mask, tap=tap))  # (tokens, heads, head_size)
+    return layer.project("attn_output", tap("kqv_out", mixed.reshape(len(x), -1)))
+
+
+def feed_forward(x: np.ndarray, layer: Layer) -> np.ndarray:
+    """Widen each token's vector, bend it, and narrow it again. (tokens, width) in and out."""
+    config, ops, tap = layer.config, layer.ops, layer.tap
+    if config.experts:
+        return mixture(x, layer)
+    if config.gated:
+        gate = tap("ffn_gate", layer.project("ffn_gate", x))  # (tokens, feed_forward)
+        up = tap("ffn_up", layer.project("ffn_up", x))
+        inner = tap("ffn_swiglu", ops.swiglu(gate, up))
+    else:
+        inner = tap("ffn_gelu", ops.gelu(tap("ffn_up_b", layer.project("ffn_up", x))))
+    return layer.project("ffn_down", inner)
+
+
+def mixture(x: np.ndarray, layer: Layer) -> np.ndarray:
+    """Many feed-forwards, of which each token uses a few. The others are never read."""
+    ops, tap = layer.ops, layer.tap
+    scores = tap("ffn_moe_logits", layer.project("ffn_gate_inp", x))  # (tokens, experts)
+    chosen, shares = ops.route(scores, layer.config.experts_used)  # (tokens, experts_used)
+    chosen, shares = tap("ffn_moe_topk", chosen), tap("ffn_moe_weights_norm", shares)
+    total = np.zeros_like(x)
+    for expert in np.unique(chosen):
+        token, place = np.nonzero(chosen == expert)  # who chose it, and as which choice
+        gate = layer.project("ffn_gate_exps", x[token], expert)
+        up = layer.project("ffn_up_exps", x[token], expert)
+        output = layer.project("ffn_down_exps", ops.swiglu(gate, up), expert)
+        total[token] += shares[token, place, None] * output
+    return total

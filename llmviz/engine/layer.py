@@ -1,0 +1,85 @@
+"""What the forward pass has at hand in each step: the weights, the ops, the cache and the tap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from llmviz.engine import forward_pass, ops, sampling
+from llmviz.engine.cache import KVCache, update_cache
+from llmviz.engine.config import Config
+from llmviz.engine.ops import Tap, no_tap
+from llmviz.engine.weights import Weights
+from llmviz.formats import dequantize
+
+
+@dataclass(frozen=True)
+class Ops:
+    """The functions that a model runs. `model.using(name=function)` swaps one."""
+
+    dequantize: Callable[..., np.ndarray] = dequantize
+    rms_norm: Callable[..., np.ndarray] = ops.rms_norm
+    layer_norm: Callable[..., np.ndarray] = ops.layer_norm
+    rope: Callable[..., np.ndarray] = ops.rope
+    update_cache: Callable[..., tuple[np.ndarray, np.ndarray]] = update_cache
+    attention: Callable[..., np.ndarray] = ops.attention
+    swiglu: Callable[..., np.ndarray] = ops.swiglu
+    gelu: Callable[..., np.ndarray] = ops.gelu
+    route: Callable[..., tuple[np.ndarray, np.ndarray]] = ops.route
+    feed_forward: Callable[..., np.ndarray] = forward_pass.feed_forward
+    block: Callable[..., np.ndarray] = forward_pass.block
+    sample: Callable[..., int] = sampling.sample
+
+
+class Layer:
+    """One pass, seen from inside one block, where "attn_q" means that block's `attn_q.weight`."""
+
+    def __init__(
+        self,
+        config: Config,
+        weights: Weights,
+        ops: Ops,
+        cache: KVCache,
+        tap: Tap,
+        positions: np.ndarray,
+        mask: np.ndarray,
+        angles: np.ndarray,
+        index: int | None = None,
+    ) -> None:
+        self.config, self.ops, self.cache = config, ops, cache
+        self.positions = positions  # (tokens,)
+        self.mask = mask  # (tokens, seen)
+        self.angles = angles  # (tokens, head_size / 2), for RoPE
+        self.index = index  # the block's number, or None before and after the blocks
+        self._weights, self._tap = weights, tap
+        self._prefix, self._suffix = ("", "") if index is None else (f"blk.{index}.", f"-{index}")
+
+    def in_block(self, index: int) -> "Layer":
+        """The same pass, seen from inside block `index`."""
+        inputs = (self.positions, self.mask, self.angles)
+        return Layer(self.config, self._weights, self.ops, self.cache, self._tap, *inputs, index)
+
+    def tap(self, name: str, value: np.ndarray) -> np.ndarray:
+        """Show a value to the tap, which may replace it. In block 3, "kq" is called "kq-3"."""
+        return value if self._tap is no_tap else self._tap(name + self._suffix, value)
+
+    def weight(self, name: str) -> np.ndarray:
+        """One of the small tensors, such as a norm's weights."""
+        return self._weights.whole(f"{self._prefix}{name}.weight")
+
+    def rows(self, name: str, ids: np.ndarray) -> np.ndarray:
+        """Look rows up in a table."""
+        return self._weights.rows(f"{self._prefix}{name}.weight", ids)
+
+    def project(self, name: str, x: np.ndarray, expert: int | None = None) -> np.ndarray:
+        """x @ matrix.T, plus a bias if there is one: (tokens, inputs) to (tokens, outputs)."""
+        y = self._weights.product(f"{self._prefix}{name}.weight", x, expert)
+        bias = f"{self._prefix}{name}.bias"
+        return y + self._weights.whole(bias) if bias in self._weights.tensors else y
+
+    def norm(self, name: str, x: np.ndarray) -> np.ndarray:
+        """This model's kind of norm, with the weights called `name`."""
+        if self.config.norm == "rms":
+            return self.ops.rms_norm(x, self.weight(name), self.config.epsilon)
+        bias = self._weights.whole(f"{self._prefix}{name}.bias")
+        return self.ops.layer_norm(x, self.weight(name), bias, self.config.epsilon)

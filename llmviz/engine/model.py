@@ -1,0 +1,276 @@
+"""A model: a file's weights and tokenizer, and the ways to run the forward pass on them."""
+
+import copy
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from llmviz.engine.cache import KVCache
+from llmviz.engine.choosing import choose_weights
+from llmviz.engine.config import read_config
+from llmviz.engine.forward_pass import forward
+from llmviz.engine.generation import Step, generate_steps, text_of
+from llmviz.engine.layer import Layer, Ops
+from llmviz.engine.ops import Tap, causal_mask, no_tap, rope_frequencies
+from llmviz.engine.progress import Progress, current_watcher
+from llmviz.engine.sampling import check_sampling
+from llmviz.engine.taps import Trace, chained, matching, nothing_called
+from llmviz.errors import LlmvizError
+from llmviz.formats import ModelFile, Tensor
+from llmviz.tokenizer.base import Tokenizer, checked_ids
+from llmviz.tokenizer.reading import read_tokenizer
+
+CHUNK = 256  # tokens read at a time, so that memory does not grow with the square of a prompt
+
+
+class Model:
+    """Made by `llmviz.load`. It never changes: `using`, `tapped` and `replacing` give another."""
+
+    def __init__(self, file: ModelFile, weights: str = "auto") -> None:
+        self.file = file
+        self.config = read_config(file)
+        self.name: str = file.get("general.name", str, file.path.name)
+        self.tokenizer: Tokenizer = read_tokenizer(file)
+        if len(self.tokenizer) != self.config.vocabulary:
+            sizes = f"{len(self.tokenizer):,} tokens but {self.config.vocabulary:,} embedding rows"
+            raise file.error(f"it has {sizes}. Download or convert it again.")
+        self.ops = Ops()
+        self._weights = choose_weights(file, weights)
+        self._tap: Tap = no_tap
+        self._parameters = self.config.parameters
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name!r}: {self.config.architecture}, {self._parameters:,} parameters>"
+
+    @property
+    def tensors(self) -> Mapping[str, Tensor]:
+        """The tensors in use, by name: the file's, unless some have been replaced."""
+        return self._weights.tensors
+
+    @property
+    def weights_path(self) -> str:
+        """How products are computed; see `llmviz.load`."""
+        return self._weights.name
+
+    # The three seams.
+
+    def using(self, **functions: Callable[..., Any]) -> "Model":
+        """This model with some ops swapped, as in `model.using(rms_norm=mine)`."""
+        known = [field.name for field in dataclasses.fields(Ops)]
+        for name, function in functions.items():
+            if name not in known or not callable(function):
+                raise LlmvizError(f"Cannot swap {name}. Give a function for: {', '.join(known)}.")
+        attention = functions.get("attention")
+        if attention and "tap" not in inspect.signature(attention).parameters:
+            functions["attention"] = lambda q, k, v, mask, tap: attention(q, k, v, mask)
+        other = copy.copy(self)
+        other.ops = dataclasses.replace(self.ops, **functions)
+        if "dequantize" in functions:
+            other._weights = choose_weights(self.file, "numpy", self.tensors, other.ops.dequantize)
+        return other
+
+    def tapped(self, tap: Tap) -> "Model":
+        """This model with every named value passed through `tap(name, value)`."""
+        other = copy.copy(self)
+        other._tap = chained(self._tap, tap)
+        return other
+
+    def replacing(self, *tensors: Tensor) -> "Model":
+        """This model with tensors exchanged for others of the same name and shape, in memory."""
+        for tensor in tensors:
+            if tensor.name not in self.tensors or tensor.shape != self.tensors[tensor.name].shape:
+                raise LlmvizError(f"The model has no {tensor.name} of shape {tensor.shape}.")
+            stored = (*tensor.shape[:-1], tensor.row_bytes)
+            if tensor.data.dtype != np.uint8 or tensor.data.shape != stored:
+                raise LlmvizError(f"The data of {tensor.name} must be uint8 of shape {stored}.")
+        other = copy.copy(self)
+        other._weights = self._weights.replacing({tensor.name: tensor for tensor in tensors})
+        return other
+
+    # Parts of the pass.
+
+    def rows(self, ids: Iterable[int], name: str = "token_embd.weight") -> np.ndarray:
+        """Some rows of a matrix as float32, by default the embeddings of some tokens."""
+        chosen = checked_ids(ids, self._matrix(name).shape[0])
+        return self._weights.rows(name, np.array(chosen, np.intp))
+
+    def product(self, name: str, x: ArrayLike) -> np.ndarray:
+        """x @ matrix.T for the matrix called `name`: (..., inputs) to (..., outputs)."""
+        x, (outputs, inputs) = np.asarray(x, np.float32), self._matrix(name).shape
+        if x.shape[-1:] != (inputs,):
+            raise LlmvizError(f"{name} takes vectors of {inputs} numbers, not shape {x.shape}.")
+        return self._weights.product(name, x.reshape(-1, inputs)).reshape(*x.shape[:-1], outputs)
+
+    def _matrix(self, name: str) -> Tensor:
+        if name not in self.tensors or len(self.tensors[name].shape) != 2:
+            raise LlmvizError(f"The model has no matrix called {name!r}. See model.tensors.")
+        return self.tensors[name]
+
+    def unembed(self, x: ArrayLike) -> np.ndarray:
+        """The end of the pass alone, the last norm and the output: (..., width) to logits."""
+        layer = self._layer(KVCache(), no_tap, np.ones(1, bool), 1)
+        normed = layer.norm("output_norm", np.asarray(x, np.float32))
+        return self.product("token_embd.weight" if self.config.tied else "output.weight", normed)
+
+    def rope_frequencies(self) -> np.ndarray:
+        """Radians per position for each pair of a head, with any stretching that the file has."""
+        config = self.config
+        plain = rope_frequencies(config.head_size, config.rope_base) / config.rope_stretch
+        return plain / self._weights.whole("rope_freqs.weight") if config.rope_factors else plain
+
+    def _layer(self, cache: KVCache, tap: Tap, real: np.ndarray, tokens: int) -> Layer:
+        """The inputs of a pass over the last `tokens` of those that `real` describes."""
+        positions = tap("inp_pos", np.maximum(real.cumsum()[-tokens:] - 1, 0))  # pads take none
+        mask = tap("kq_mask", causal_mask(tokens, real))
+        angles = np.outer(positions, self.rope_frequencies()) % (2 * np.pi)  # exact, then rounded
+        inputs = (positions, mask, angles.astype(np.float32))
+        return Layer(self.config, self._weights, self.ops, cache, tap, *inputs)
+
+    # The whole pass.
+
+    def logits(
+        self,
+        ids: Iterable[int],
+        *,
+        mask: ArrayLike | None = None,
+        cache: KVCache | None = None,
+        last: bool = False,
+    ) -> np.ndarray:
+        """Scores for the token after each of `ids`: float32 (len(ids), vocabulary).
+
+        `mask` is 0 for each id that is padding. A `cache` holds the text so far, and gains these
+        ids. With `last`, only the last row is computed: (1, vocabulary).
+        """
+        return self._run(ids, mask, cache, slice(-1, None) if last else slice(None))
+
+    def trace(
+        self,
+        ids: Iterable[int],
+        names: str | Iterable[str] | None = None,
+        *,
+        mask: ArrayLike | None = None,
+        cache: KVCache | None = None,
+    ) -> Trace:
+        """Every named value of one pass, in order, or only those that match, as in `"l_out-*"`."""
+        trace, wanted = Trace(), matching(names)
+
+        def record(name: str, value: np.ndarray) -> np.ndarray:
+            if wanted(name):
+                trace[name] = np.array(value)  # a copy, in case a later step writes over it
+            return value
+
+        keep = slice(None) if wanted("result_norm") or wanted("result_output") else slice(0)
+        self.tapped(record)._run(ids, mask, cache, keep)
+        if not trace:
+            raise nothing_called(names)
+        return trace
+
+    def _run(
+        self, ids: Iterable[int], mask: ArrayLike | None, cache: KVCache | None, keep: slice
+    ) -> np.ndarray:
+        cache = KVCache() if cache is None else cache
+        tokens = np.array(self._fitting(ids, self.config.context - len(cache)))
+        real = np.ones(len(tokens), bool) if mask is None else np.asarray(mask, bool)
+        if real.shape != tokens.shape:
+            raise LlmvizError(f"The mask needs one 0 or 1 for each of the {len(tokens)} ids.")
+        chunk = CHUNK if self._tap is no_tap else len(tokens)  # a tap sees each value whole
+        starts = range(0, len(tokens), chunk)
+        tap = self._watched(len(tokens), len(starts))
+        seen, logits = cache.real, []
+        try:
+            for start in starts:
+                part = tokens[start : start + chunk]
+                so_far = np.concatenate([seen, real[: start + chunk]])
+                layer = self._layer(cache, tap, so_far, len(part))
+                kept = keep if keep == slice(None) or start == starts[-1] else slice(0)
+                logits.append(forward(tap("inp_tokens", part), layer, kept))
+                cache.real = so_far
+        except BaseException:
+            cache.real = seen
+            raise
+        return np.ascontiguousarray(np.vstack(logits) if logits[1:] else logits[0], np.float32)
+
+    def _fitting(self, ids: Iterable[int], room: int) -> list[int]:
+        tokens = checked_ids(ids, self.config.vocabulary)
+        if not tokens:
+            raise LlmvizError("The prompt is empty. Give the model at least one token to go on.")
+        if len(tokens) > room:
+            raise LlmvizError(
+                f"The prompt has {len(tokens):,} tokens, and the context has room for {room:,}. "
+                "Shorten it."
+            )
+        return tokens
+
+    def _watched(self, tokens: int, chunks: int) -> Tap:
+        """The model's tap, and a report after each block if anyone is `watching`."""
+        watcher, done = current_watcher.get(), 0
+        if watcher is None:
+            return self._tap
+
+        def report(name: str, value: np.ndarray) -> np.ndarray:
+            nonlocal done
+            if name.startswith("l_out"):
+                done += 1
+                watcher(Progress(done / (chunks * self.config.blocks), tokens, self._parameters))
+            return value if self._tap is no_tap else self._tap(name, value)
+
+        watcher(Progress(0.0, tokens, self._parameters))
+        return report
+
+    # Writing.
+
+    def steps(
+        self,
+        prompt: str | Iterable[int],
+        max_tokens: int = 64,
+        temperature: float = 0.8,
+        top_k: int = 40,
+        top_p: float = 0.95,
+        seed: int | None = None,
+        *,
+        context: int | None = None,
+    ) -> Iterator[Step]:
+        """Continue a text, or some ids, a `Step` at a time. `context` lowers the model's limit."""
+        check_sampling(temperature, top_k, top_p)
+        counts = {"number of tokens": max_tokens, "seed": seed or 0, "context": context or 0}
+        for name, count in counts.items():
+            if not isinstance(count, Integral) or count < 0:
+                raise LlmvizError(f"The {name} must be a whole number, 0 or more, not {count!r}.")
+        context = min(context or self.config.context, self.config.context)
+        ids = self.tokenizer.encode_prompt(prompt) if isinstance(prompt, str) else prompt
+        rng = np.random.default_rng(seed)
+
+        def draw(logits: np.ndarray) -> int:
+            return int(self.ops.sample(logits, temperature, top_k, top_p, rng))
+
+        return generate_steps(self, self._fitting(ids, context), max_tokens, draw, context)
+
+    def generate(
+        self,
+        prompt: str | Iterable[int],
+        max_tokens: int = 64,
+        temperature: float = 0.8,
+        top_k: int = 40,
+        top_p: float = 0.95,
+        seed: int | None = None,
+    ) -> Iterator[str]:
+        """Continue `prompt`, yielding text as it comes. A temperature of 0 is greedy."""
+        return text_of(self.steps(prompt, max_tokens, temperature, top_k, top_p, seed))
+
+    def chat(
+        self,
+        messages: Sequence[Mapping[str, str]],
+        max_tokens: int = 64,
+        temperature: float = 0.8,
+        top_k: int = 40,
+        top_p: float = 0.95,
+        seed: int | None = None,
+    ) -> Iterator[str]:
+        """Reply to `[{"role": "user", "content": "..."}, ...]` through the file's chat template."""
+        ids = self.tokenizer.encode_chat(messages)
+        return self.generate(ids, max_tokens, temperature, top_k, top_p, seed)

@@ -1,0 +1,20 @@
+"""Where the course's notebooks and data are, in a checkout or in an installed wheel."""
+
+from pathlib import Path
+
+from llmviz.errors import LlmvizError
+
+
+def course_root() -> Path:
+    """The folder that holds `notebooks/` and `data/`."""
+    package = Path(__file__).resolve().parent
+    in_wheel = package / "_bundled"
+    return in_wheel if in_wheel.is_dir() else package.parent
+
+
+def data_path(name: str) -> Path:
+    """The path of one of the course's data files."""
+    path = course_root() / "data" / name
+    if not path.exists():
+        raise LlmvizError(f"The course has no data file called {name!r}.")
+    return path

@@ -1,0 +1,86 @@
+"""Byte-level BPE, as in GPT-2, SmolLM2, Llama 3 and Qwen."""
+
+from llmviz.formats import ModelFile
+from llmviz.tokenizer.base import Tokenizer, string_list
+from llmviz.tokenizer.merging import merge
+from llmviz.tokenizer.splitting import SPLITS, pre_tokenize
+
+# A vocabulary spells each byte as one printable character. Bytes that are printable in Latin-1
+# stand for themselves, and the other 68 take the characters from U+0100 on: a space is Ġ.
+_UNPRINTABLE = [*range(33), *range(127, 161), 173]
+_LETTER_OF = {byte: chr(256 + place) for place, byte in enumerate(_UNPRINTABLE)}
+_BYTE_OF = {chr(byte).translate(_LETTER_OF): bytes([byte]) for byte in range(256)}
+_OTHER_NAMES = {"llama3": "llama-bpe", "llama-v3": "llama-bpe", "deepseek-r1-qwen": "qwen2"}
+
+
+def spell(data: bytes) -> str:
+    """Bytes as a byte-level vocabulary writes them: `b" the"` is `Ġthe`."""
+    return data.decode("latin-1").translate(_LETTER_OF)
+
+
+def unspell(spelling: str) -> bytes:
+    """The bytes that a vocabulary's spelling stands for."""
+    return b"".join(_BYTE_OF.get(letter) or letter.encode() for letter in spelling)
+
+
+def _split_name(file: ModelFile) -> str:
+    name = file.get("tokenizer.ggml.pre", str, None)
+    if name is None:  # older files do not say, but two can be told by other signs
+        if file.get("tokenizer.ggml.tokens", list)[128009:128010] == ["<|eot_id|>"]:
+            return "llama-bpe"
+        if file.get("general.architecture", str, "") == "gpt2":
+            return "gpt-2"
+        raise file.error(
+            "it has no tokenizer.ggml.pre to say how text is split. Use a newer conversion of it."
+        )
+    name = _OTHER_NAMES.get(name, name)
+    if name not in SPLITS:
+        raise file.error(
+            f"its pre-tokenizer {name!r:.80} is unknown, and a guess would give wrong tokens. Use "
+            f"a model with one of {', '.join(SPLITS)}."
+        )
+    return name
+
+
+class ByteLevelBPE(Tokenizer):
+    """Split the text, spell each piece's bytes, and merge them in the order that was learned."""
+
+    kind = "byte-level BPE"
+    split_name: str
+
+    def __init__(self, file: ModelFile) -> None:
+        self.split_name = _split_name(file)
+        self._is_llama3 = self.split_name == "llama-bpe"
+        super().__init__(file, adds_bos=self._is_llama3, bos=None, eos=None)
+        merges = string_list(file, "tokenizer.ggml.merges")  # such as "Ġt he"
+        self._ranks = dict(zip(reversed(merges), reversed(range(len(merges))), strict=True))
+
+    def _rank(self, left: str, right: str) -> int | None:
+        return self._ranks.get(f"{left} {right}")
+
+    def split(self, text: str) -> list[str]:
+        return pre_tokenize(text, self.split_name)
+
+    def merged(self, piece: str, merges: int | None = None) -> list[bytes]:
+        return [unspell(part) for part in merge(spell(piece.encode()), self._rank, merges)]
+
+    def _encode_piece(self, piece: str) -> list[int]:
+        spelling = spell(piece.encode())
+        if self._is_llama3 and spelling in self._ids:  # it looks a whole piece up before merging
+            return [self._ids[spelling]]
+        ids = []
+        for part in merge(spelling, self._rank):
+            for symbol in [part] if part in self._ids else part:
+                if symbol in self._ids:
+                    ids.append(self._ids[symbol])
+                else:
+                    self._warn_dropped(unspell(symbol))
+        return ids
+
+    def _encode_plain(self, text: str) -> list[int]:
+        pieces = self.split(text)
+        ids_of = {piece: self._encode_piece(piece) for piece in set(pieces)}  # each word once
+        return [token for piece in pieces for token in ids_of[piece]]
+
+    def _plain_bytes(self, token: int) -> bytes:
+        return unspell(self.vocabulary[token])

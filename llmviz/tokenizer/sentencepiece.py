@@ -1,0 +1,46 @@
+"""SentencePiece BPE, as in Llama 2: it merges characters, and uses bytes only as a last resort."""
+
+from llmviz.formats import ModelFile
+from llmviz.tokenizer.base import Tokenizer, per_token
+from llmviz.tokenizer.merging import merge
+
+SPACE = "▁"  # how its vocabulary writes a space
+_BYTE_NAMES = [f"<0x{byte:02X}>" for byte in range(256)]
+_BYTE_OF = {name: bytes([byte]) for byte, name in enumerate(_BYTE_NAMES)}
+
+
+class SentencePieceBPE(Tokenizer):
+    """There is no list of merges. Any pair that spells a token may join, highest score first."""
+
+    kind = "SentencePiece BPE"
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file, adds_bos=True, bos=1, eos=2)
+        self._scores = per_token(file, "tokenizer.ggml.scores", len(self), 0.0)
+        self._adds_space = file.get("tokenizer.ggml.add_space_prefix", bool, True)
+
+    def _rank(self, left: str, right: str) -> float | None:
+        token = self._ids.get(left + right)
+        return None if token is None else -self._scores[token]
+
+    def split(self, text: str) -> list[str]:
+        return [" " * self._adds_space + text] if text else []  # the whole text is one piece
+
+    def merged(self, piece: str, merges: int | None = None) -> list[bytes]:
+        parts = merge(piece.replace(" ", SPACE), self._rank, merges)
+        return [part.replace(SPACE, " ").encode() for part in parts]
+
+    def _encode_plain(self, text: str) -> list[int]:
+        (piece,) = self.split(text)
+        ids = []
+        for part in merge(piece.replace(" ", SPACE), self._rank):
+            for symbol in [part] if part in self._ids else [_BYTE_NAMES[b] for b in part.encode()]:
+                if symbol in self._ids:
+                    ids.append(self._ids[symbol])
+                else:
+                    self._warn_dropped(_BYTE_OF[symbol])
+        return ids
+
+    def _plain_bytes(self, token: int) -> bytes:
+        spelling = self.vocabulary[token]
+        return _BYTE_OF.get(spelling) or spelling.replace(SPACE, " ").encode()

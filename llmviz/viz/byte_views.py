@@ -1,0 +1,131 @@
+"""Views of bytes: boxes under the characters that they spell, and a hex dump."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from llmviz.text import visible
+from llmviz.viz.markup import (
+    RING,
+    SMALL,
+    HtmlView,
+    cut_notice,
+    isolated,
+    legend,
+    marked,
+    table,
+    tag,
+)
+from llmviz.viz.theme import BLUE, GREEN, GREY, MONO, ORANGE, PINK, RED, tint
+
+_BY_LENGTH = {1: BLUE, 2: GREEN, 3: ORANGE, 4: PINK}
+
+
+@dataclass(frozen=True, eq=False)
+class ByteBoxes(HtmlView):
+    """Each piece of text over its UTF-8 bytes, so that a box is as wide as its bytes are many."""
+
+    pieces: Sequence[str | bytes]  # a string gives one box for each code point
+    _: KW_ONLY
+    cut: int | None = None  # a line before this byte; what follows is faded
+    mark: int | Collection[int] | None = None  # offsets of bytes to ring
+    bits: bool = False  # show each byte in binary too
+    offsets: bool = False
+    most: int = 96  # bytes
+
+    def _byte(self, byte: int, offset: int, color: str) -> str:
+        inside = f"{byte:02X}"
+        if self.bits:  # the leading ones and the first zero say what kind of byte it is
+            head, zero, rest = f"{byte:08b}".partition("0")
+            inside += tag("span", tag("b", head + zero) + rest, "display:block;font-size:0.85em")
+        ring = RING * (offset in marked(self.mark))
+        look = f"display:block;padding:2px 5px;background:{tint(color, 0.3)};border-radius:3px"
+        inside = tag("span", inside, f"{look};{ring}")
+        if self.offsets:
+            inside += tag("span", str(offset), f"display:block;{SMALL}")
+        edge = RED if offset == self.cut else "transparent"
+        fade = ";opacity:0.45" * (self.cut is not None and offset >= self.cut)
+        inside = tag("span", inside, f"display:block{fade}")
+        return tag("span", inside, f"{MONO};display:inline-block;border-left:3px solid {edge}")
+
+    def _body(self) -> str:
+        encoded = [piece.encode() if isinstance(piece, str) else piece for piece in self.pieces]
+        boxes, offset = [], 0
+        for data in encoded:
+            if offset >= self.most:
+                break
+            color = _BY_LENGTH.get(len(data), GREY)
+            shown = data[: self.most - offset]
+            cells = [self._byte(byte, offset + i, color) for i, byte in enumerate(shown)]
+            text = data.decode(errors="surrogateescape")
+            face = text if len(text) > 1 and "\u200d" in text else visible(data)  # a joined emoji
+            size = "0.8em" if "‹" in face else "1.35em"
+            top = f"display:block;font-size:{size};line-height:28px;margin:0 0 2px 3px"
+            box = isolated(face, f"{top};border-bottom:2px solid {color}")
+            box += tag(
+                "span", " ".join(cells), "display:flex;flex-wrap:wrap;justify-content:center"
+            )
+            boxes.append(tag("span", box, "display:inline-block;text-align:center"))
+            offset += len(data)
+        if self.cut == offset:
+            boxes.append(tag("span", "", f"border-left:3px solid {RED};margin-top:32px"))
+        row = tag("div", " ".join(boxes), "display:flex;flex-wrap:wrap;gap:6px 3px")
+        return row + cut_notice(self.most, sum(map(len, encoded)), "bytes")
+
+
+@dataclass(frozen=True)
+class Span:
+    """A run of bytes in a hex dump that means one thing."""
+
+    offset: int
+    size: int
+    label: str
+    color: str = BLUE
+
+
+@dataclass(frozen=True, eq=False)
+class HexDump(HtmlView):
+    """Offsets, bytes in hexadecimal, and the same bytes as ASCII, with spans coloured."""
+
+    data: bytes  # or an array of uint8
+    _: KW_ONLY
+    start: int = 0  # the offset of data[0]; spans and marks count the same way
+    spans: Sequence[Span] = ()
+    mark: int | Collection[int] | None = None  # offsets of bytes to pick out
+    columns: int = 16
+    ascii: bool = True
+    key: bool = True  # list the spans' labels underneath
+    most: int = 512  # bytes
+
+    def _body(self) -> str:
+        data, chosen = bytes(self.data[: self.most]), marked(self.mark)
+        end = self.start + len(data)
+        span_at = {
+            offset: span
+            for span in self.spans
+            for offset in range(max(span.offset, self.start), min(span.offset + span.size, end))
+        }
+
+        def cell(offset: int, text: str, padding: str) -> str:
+            span, look = span_at.get(offset), f"padding:{padding};text-align:center"
+            if offset in chosen:
+                look += f";font-weight:700;background:{tint(span.color if span else ORANGE, 0.7)}"
+            elif span:
+                look += f";background:{tint(span.color, 0.22)}"
+            if span and offset == span.offset and len(text) == 2:
+                look += f";border-left:2px solid {span.color}"
+            return tag("td", text, look, f"{offset:,}: {span.label}" if span else "")
+
+        rows = []
+        for first in range(self.start, end, self.columns):
+            line = list(enumerate(data[first - self.start :][: self.columns], first))
+            row = tag("td", f"{first:,}", f"padding:2px 12px 2px 0;text-align:right;{SMALL}")
+            row += "".join(cell(at, f"{byte:02X}", "2px 5px") for at, byte in line)
+            if self.ascii:
+                row += tag("td", "", "padding:0") * (self.columns - len(line))
+                row += tag("td", "", "padding:0 7px")
+                row += "".join(
+                    cell(at, f"&#{b};" if 32 < b < 127 else "·", "2px 0") for at, b in line
+                )
+            rows.append(row)
+        key = legend({span.label: span.color for span in span_at.values()}) if self.key else ""
+        return table(rows, MONO) + cut_notice(self.most, len(self.data), "bytes") + key

@@ -1,0 +1,72 @@
+import itertools
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import llmviz
+from llmviz.models import hub
+from tests.support.browser import chromium
+from tests.support.llama_cpp import LlamaCpp
+from tests.support.tiny import write_tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def need(found, reason):
+    """Skip on a user's machine what CI must run."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def model():
+    return llmviz.load("smollm2")
+
+
+@pytest.fixture(scope="session")
+def exact_model():
+    return llmviz.load("smollm2", weights="float32")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """Writes a small random model and returns its path; see `write_tiny`."""
+    folder, numbers = tmp_path_factory.mktemp("tiny"), itertools.count()
+    return lambda form, **options: write_tiny(folder / f"{next(numbers)}.gguf", form, **options)
+
+
+@pytest.fixture(scope="session")
+def llama_cpp(tmp_path_factory):
+    need(shutil.which("llama-results"), "needs llama.cpp on PATH, from conda-forge")
+    folder = tmp_path_factory.mktemp("llama_cpp")
+    yield LlamaCpp(folder)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    need(chromium(), "needs chromium on PATH, or its path in LLMVIZ_CHROMIUM")
+
+
+@pytest.fixture(scope="session")
+def vectors():
+    if not os.environ.get("LLMVIZ_TEST_VECTORS"):
+        pytest.skip("needs the public test files: see LLMVIZ_TEST_VECTORS in docs/testing.md")
+    return Path(os.environ["LLMVIZ_TEST_VECTORS"])
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    """An empty model folder, and a hub that cannot be reached."""
+
+    def unreachable(*args, **kwargs):
+        raise ConnectionError
+
+    monkeypatch.setenv("LLMVIZ_HOME", str(tmp_path / "no models"))
+    monkeypatch.delenv("LLMVIZ_MODEL", raising=False)
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", unreachable)
+    return hub.home()

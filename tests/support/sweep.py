@@ -1,0 +1,146 @@
+"""Drive every control of a notebook's figures, which nbval never touches."""
+
+import dataclasses
+from pathlib import Path
+
+import ipywidgets as widgets
+import nbformat
+import numpy as np
+
+from llmviz import LlmvizError, LlmvizWarning, UnavailableError
+from llmviz.engine.model import Model
+from llmviz.viz import Button, Choice, Figure, Shortcuts, Slider, Steps, Text, Toggle, Upload
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+CHAPTERS = sorted(NOTEBOOKS.glob("*.ipynb"))
+AWKWARD = ["", "\u0301", "שלום עולם", "<script>alert(1)</script> $x$", "a\x04😀", "word " * 20_000]
+UPLOADED = "The tide came in, and the tide went out.\r\nThe gulls came back again.\r\n" * 30
+
+
+def run_cells(path, namespace=None):
+    """Run a notebook in this process, and return its figures."""
+    namespace, figures = {"__name__": "__main__"} if namespace is None else namespace, []
+    for number, cell in enumerate(nbformat.read(path, 4).cells):
+        if cell.cell_type == "code":
+            exec(compile(cell.source, f"<{path.stem}, cell {number}>", "exec"), namespace)
+            found = [value for value in namespace.values() if isinstance(value, Figure)]
+            figures += [figure for figure in found if figure not in figures]
+    return figures
+
+
+def plain(value):
+    """A view as nested tuples, which can be compared."""
+    if dataclasses.is_dataclass(value):
+        return tuple(plain(getattr(value, field.name)) for field in dataclasses.fields(value))
+    if isinstance(value, np.ndarray):
+        return value.shape, value.tobytes()
+    if isinstance(value, dict):
+        return plain(list(value.items()))
+    return tuple(map(plain, value)) if isinstance(value, list | tuple) else repr(value)
+
+
+class Sweep:
+    """`strict` also demands that no figure is unavailable, no control dead and no axis jumpy."""
+
+    def __init__(self, figure, strict=True):
+        self.figure, self.board, self.strict = figure, figure._board, strict
+
+    def look(self, after, may_refuse=False):
+        """Fail on anything wrong with what the figure shows, and return its views."""
+        figure = self.figure
+        where = f"{figure.function.__name__}, after {after}"
+        frame, allowed = figure.frame, LlmvizError if may_refuse else ()
+        if frame.error and not isinstance(frame.error, allowed if self.strict else LlmvizError):
+            raise AssertionError(f"{where}: {frame.error!r}") from frame.error
+        stray = [w for w in frame.warnings if not isinstance(w, LlmvizWarning | ResourceWarning)]
+        assert not stray, f"{where}: {stray}"
+        assert frame.error or frame.readout, f"{where}: no readout"
+        for slot in figure._panel.every_slot():
+            assert slot.canvas or "<script" not in slot.widget.value, f"{where}: markup got through"
+        return plain(frame.views)
+
+    def shown(self, after, may_refuse=False):
+        """`look`, once a figure that streams has played to its end."""
+        if self.figure._streams and self.figure.frame.error is None:
+            self.look(after)
+            self.figure._start.click()
+            if playback := self.figure._playback:
+                playback.join()
+        return self.look(after, may_refuse)
+
+    def limits(self):
+        return [dict(slot.canvas.held) for slot in self.figure._panel.every_slot() if slot.canvas]
+
+    def moves(self, name):
+        """Work one control through its widget, yielding a description after each move."""
+        control, widget = self.board.controls[name], self.board.widgets[name]
+        if isinstance(control, Slider | Steps):
+            slides = isinstance(control, Slider)
+            low, high = (widget.min, widget.max) if slides else (0, len(widget.options) - 1)
+            for place in (low, control._fit((low + high) / 2) if slides else high // 2, high):
+                before = self.limits()
+                setattr(widget, "value" if slides else "index", place)
+                jumped = (
+                    self.strict and len(before) == len(self.limits()) and before != self.limits()
+                )
+                assert not jumped or self.figure.frame.error, (
+                    f"{self.figure.function.__name__}: an axis jumps when {name} moves to {place}. "
+                    "Give the plot its limits."
+                )
+                yield f"{name} = {widget.value}"
+        elif isinstance(control, Choice):
+            count = len(widget.options)
+            for index in range(count) if count <= 12 else (0, count // 2, count - 1):
+                widget.index = index
+                yield f"{name} = {widget.label}"
+        elif isinstance(control, Toggle):
+            widget.value = not widget.value
+            yield f"{name} = {widget.value}"
+        elif isinstance(control, Text):
+            for text in AWKWARD:
+                widget.value = text
+                yield f"{name} = {text[:30]!r}"
+        elif isinstance(control, Upload):
+            for data in (UPLOADED.encode("utf-8-sig"), "café".encode("cp1252"), b""):
+                widget.value = ({"name": "<script>.txt", "content": memoryview(data)},)
+                yield f"{name} got {data[:12]!r}"
+        elif isinstance(control, Button | Shortcuts):
+            for index in (0,) if isinstance(control, Button) else (1, -1):
+                widget = self.board.widgets[name]
+                pressed = widget if isinstance(control, Button) else widget.children[index]
+                if isinstance(pressed, widgets.Button):
+                    pressed.click()
+                    yield f"pressing {pressed.description}"
+
+    def run(self):
+        figure = self.figure
+        opening = self.shown("opening")
+        if isinstance(figure.frame.error, UnavailableError):
+            return
+        settings = dict(self.board.settings)
+        starts = [figure._reset_button, *figure._presets.values()]
+        for preset in starts[1:]:
+            preset.click()
+            changed = self.shown(f"the preset {preset.description}") != opening
+            dead = self.strict and not changed and self.board.settings != settings
+            assert not dead, f"{figure.function.__name__}: {preset.description} changes nothing"
+        for name in self.board.specs:
+            for start in starts:  # a control may matter only in some modes, which presets reach
+                start.click()
+                seen = {opening if start is starts[0] else self.shown(start.description)}
+                free = isinstance(self.board.controls[name], Text | Upload)
+                seen |= {self.shown(move, may_refuse=free) for move in self.moves(name)}
+                if len(seen) > 1 or not self.strict:
+                    break
+            else:
+                raise AssertionError(f"{figure.function.__name__}: {name} changes no view")
+        figure._reset_button.click()
+        self.look("reset")
+        assert self.board.settings == settings, f"{figure.function.__name__}: reset fails"
+
+
+def count_passes(monkeypatch):
+    """A list that gains an item for each run of any model."""
+    passes, run = [], Model._run
+    monkeypatch.setattr(Model, "_run", lambda *args: (passes.append(1), run(*args))[1])
+    return passes

@@ -1,0 +1,74 @@
+"""Every chapter: its controls, its exercises' cells, and the form in which it is committed."""
+
+import ast
+import importlib
+import re
+
+import nbformat
+import pytest
+
+from llmviz import UnavailableError
+from llmviz.course.exercises import by_chapter
+from tests.support.sweep import CHAPTERS, Sweep, run_cells
+
+each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+
+
+def sources(path, kind):
+    return [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == kind]
+
+
+@each_chapter
+def test_every_control_works(path):
+    figures = run_cells(path)
+    assert figures
+    for figure in figures:
+        Sweep(figure).run()
+
+
+@each_chapter
+def test_it_runs_with_no_model_and_no_network(path, offline):
+    errors = [figure.frame.error for figure in run_cells(path) if figure.frame.error]
+    assert errors
+    for error in errors:
+        assert isinstance(error, UnavailableError), repr(error)
+        assert "llmviz fetch" in str(error)
+
+
+@each_chapter
+@pytest.mark.parametrize("architecture", ["gpt2", "qwen3moe"])
+def test_it_runs_on_another_model(path, architecture, tiny_model, monkeypatch):
+    monkeypatch.setenv("LLMVIZ_MODEL", str(tiny_model(architecture, context=1024)))
+    figures = run_cells(path)
+    for figure in figures:
+        Sweep(figure, strict=False).run()
+    assert any(figure.frame.error is None for figure in figures)
+
+
+@each_chapter
+def test_it_is_committed_run_and_clean(path):
+    notebook = nbformat.read(path, 4)
+    assert "widgets" not in notebook.metadata
+    assert "vnd.jupyter.widget" not in path.read_text("utf-8")
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            assert cell.execution_count, "run `make notebooks`"
+            if re.search(r"^@(explore|show)", cell.source, re.MULTILINE):
+                assert any("text/html" in output.get("data", {}) for output in cell.outputs)
+
+
+@each_chapter
+def test_it_imports_only_public_names(path):
+    for node in ast.walk(ast.parse("\n".join(sources(path, "code")))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("llmviz"):
+            assert node.module.count(".") <= 1, node.module
+            public = importlib.import_module(node.module).__all__
+            assert {alias.name for alias in node.names} <= set(public)
+        if isinstance(node, ast.Attribute):
+            assert not re.match("_[a-z]", node.attr), f"{node.attr} is private"
+
+
+@each_chapter
+def test_it_checks_each_of_its_exercises(path):
+    checked = re.findall(r"^check\((\w+)\)", "\n".join(sources(path, "code")), re.MULTILINE)
+    assert sorted(checked) == sorted(e.name for e in by_chapter().get(path.name[:2], []))
