@@ -1,0 +1,12 @@
+"""Solutions for chapter 05, Counting."""
+
+
+def list_ngrams(tokens, n):
+    windows = len(tokens) - n + 1
+    return [tuple(tokens[start : start + n]) for start in range(windows)]
+
+
+def smoothed_probability(counts, word, vocabulary_size, k):
+    count = counts.get(word, 0) + k
+    total = sum(counts.values()) + k * vocabulary_size
+    return count / total
