@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import llmviz
+from llmviz.cli import main
 from llmviz.models import hub
 from tests.support.browser import chromium
 from tests.support.llama_cpp import LlamaCpp
@@ -70,3 +71,22 @@ def offline(tmp_path, monkeypatch):
     monkeypatch.delenv("LLMVIZ_MODEL", raising=False)
     monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", unreachable)
     return hub.home()
+
+
+@pytest.fixture(scope="session")
+def real_gpt2():
+    """GPT-2's weights are a large download, so only CI insists on them."""
+    need((hub.home() / "gpt2-f32.gguf").exists(), "needs GPT-2's weights: llmviz fetch gpt2")
+    return llmviz.models.find("gpt2")
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `llmviz ...` in this process, and returns its status, stdout and stderr."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return ended.value.code, *capsys.readouterr()
+
+    return run

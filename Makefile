@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: lab test lint notebooks
+
+lab: $(READY)  ## Open the course. Options for JupyterLab go in ARGS.
+	$(BIN)/llmviz lab my-course $(ARGS)
+
+test: $(READY)  ## Run every test and every notebook. Options for pytest go in ARGS.
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: $(READY)  ## Run the committed notebooks again, and clean them.
+	$(BIN)/llmviz fetch
+	$(BIN)/llmviz doctor
+	$(BIN)/python tools/refresh_notebooks.py
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "llmviz needs Python 3.11 or later. Name one: make lab PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable ".[test]"
+	touch $@

@@ -1,0 +1,129 @@
+import io
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from llmviz import LlmvizError
+from llmviz.text import byte_size, decode_text, printable, visible
+
+PARIS = ["-p", "The capital of France is"]
+
+
+def test_run_names_paris(command):
+    status, out, _ = command("run", *PARIS, "-n", 8, "--temp", 0)
+    assert status == 0 and out.startswith("The capital of France is Paris.")
+
+
+def test_a_conversation_remembers(command, monkeypatch):
+    monkeypatch.setattr(
+        "sys.stdin", io.StringIO("My dog is called Rex.\n\nWhat is my dog called?\n")
+    )
+    status, out, _ = command("run", "--chat", "-n", 16, "--temp", 0)
+    assert status == 0 and "Rex" in out.splitlines()[-1]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_gives_no_traceback():
+    arguments = [
+        sys.executable,
+        "-m",
+        "llmviz",
+        "run",
+        "-p",
+        "1, 2, 3,",
+        "-n",
+        "5000",
+        "--temp",
+        "0",
+    ]
+    process = subprocess.Popen(
+        arguments,
+        stdout=-1,
+        stderr=-1,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert process.stdout.read(1) == b"1"
+    process.send_signal(signal.SIGINT)
+    assert b"Traceback" not in process.communicate()[1] and process.returncode != 0
+
+
+def test_tokenize_inspect_and_doctor(command):
+    assert command("tokenize", "-p", "Hello", "--ids")[1] == "[19556]\n"
+    assert "␣France" in command("tokenize", *PARIS)[1]
+    assert "134,515,008 values in 143 MB" in command("inspect")[1]
+    assert command("doctor")[0] == 0
+
+
+def test_doctor_says_what_to_fetch(command, offline):
+    status, out, _ = command("doctor")
+    assert status == 1 and "llmviz fetch" in out
+
+
+def test_trace(command, tiny_model):
+    flags = ["trace", "-m", tiny_model("llama"), *PARIS]
+    assert command(*flags)[1].startswith("embd = GET_ROWS(token_embd.weight, inp_tokens)\n")
+    out = command(*flags, "--filter", "l_out-*")[1]
+    assert [line.split()[0] for line in out.splitlines() if line[0] != " "] == [
+        "l_out-0",
+        "l_out-1",
+    ]
+
+
+def test_bench(command, tiny_model):
+    result = json.loads(command("bench", "-m", tiny_model("llama"), "-p", 8, "-n", 2, "--json")[1])
+    assert result["prompt_tokens_per_second"] > 0 and result["decode_tokens_per_second"] > 0
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["run"], "-p"),
+        (["run", "-p", ""], "empty"),
+        (["run", "-p", "word " * 9000], "room for 8,192"),
+        (["run", "-f", "nowhere.txt"], "Cannot read nowhere.txt"),
+        (["run", *PARIS, "-m", "nowhere.gguf"], "no file"),
+        (["bench", "-p", 9000], "context"),
+    ],
+)
+def test_a_users_error_is_one_line(command, arguments, message):
+    status, out, error = command(*arguments)
+    assert (status, out) == (1, "") and message in error and error.count("\n") == 1
+
+
+def test_a_files_text_cannot_command_the_terminal(command, tiny_model):
+    path = tiny_model("llama", keys={"general.name": "\x1b[2J", "odd\x1b]0;key": "\x9b\u202e"})
+    out = command("inspect", path)[1] + command("run", "-m", path, "-p", "\x1b[31m", "-n", 50)[1]
+    assert not {"\x1b", "\x9b", "\u202e", "\r"} & set(out)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_prompt_file_as_people_save_it(command, tmp_path, encoding, line_end):
+    path = tmp_path / "mon café.TXT"
+    path.write_bytes(f"café{line_end}{line_end}tea".encode(encoding))
+    assert command("tokenize", "-f", path) == command("tokenize", "-p", "café\n\ntea")
+
+
+@pytest.mark.parametrize(
+    "text, encoding", [("café", "cp1252"), ("café", "utf-16"), ("tea", "utf-16-le")]
+)
+def test_another_encoding_must_be_named(text, encoding):
+    with pytest.raises(LlmvizError, match="not utf-8 text.*--encoding"):
+        decode_text(text.encode(encoding))
+    assert decode_text(text.encode(encoding), encoding) == text
+
+
+def test_limits_of_a_text_file():
+    with pytest.raises(LlmvizError, match="over 10 MB"):
+        decode_text(bytes(10_000_001))
+    with pytest.raises(LlmvizError, match="not an encoding"):
+        decode_text(b"a", "hex")
+
+
+def test_showing():
+    assert visible(b" a\n\xe2\x98") == "␣a↵‹E2›‹98›" and visible("\u0301") == "◌\u0301"
+    assert printable("a b\n\x1b") == "a b\n‹U+001B›"
+    assert (byte_size(4_912_898_304), byte_size(1 << 34, binary=True)) == ("4.91 GB", "16 GiB")

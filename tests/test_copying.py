@@ -1,0 +1,72 @@
+"""The learner's copy of the course, through upgrades."""
+
+import nbformat
+import pytest
+
+from llmviz import LlmvizError
+from llmviz.course import copying
+
+
+def save(path, source, **cell):
+    cells = [nbformat.v4.new_code_cell(source, **cell)]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
+
+
+def source(path):
+    return nbformat.read(path, 4).cells[0].source
+
+
+@pytest.fixture
+def places(tmp_path, monkeypatch):
+    """The originals, and a learner's first copy of them."""
+    originals, mine = tmp_path / "notebooks", tmp_path / "mön cours"
+    originals.mkdir()
+    monkeypatch.setattr(copying, "course_root", lambda: tmp_path)
+    for name in "ab":
+        save(originals / f"{name}.ipynb", "first")
+    assert copying.copy_course(mine).added == ["a.ipynb", "b.ipynb"]
+    return originals, mine
+
+
+def test_edits_stay_and_deleted_chapters_return(places):
+    _, mine = places
+    save(mine / "a.ipynb", "mine")
+    (mine / "b.ipynb").unlink()
+    assert copying.copy_course(mine) == copying.Copied(added=["b.ipynb"])
+    assert source(mine / "a.ipynb") == "mine"
+
+
+def test_an_upgrade_updates_the_unedited_and_offers_the_rest(places):
+    originals, mine = places
+    save(mine / "a.ipynb", "mine")
+    save(mine / "b.ipynb", "first", execution_count=7)  # run and saved, but not edited
+    for name in "ab":
+        save(originals / f"{name}.ipynb", "second")
+    assert copying.copy_course(mine) == copying.Copied(updated=["b.ipynb"], offered=["a.new.ipynb"])
+    assert [source(mine / f"{n}.ipynb") for n in ("a", "a.new", "b")] == [
+        "mine",
+        "second",
+        "second",
+    ]
+    assert copying.copy_course(mine) == copying.Copied()
+
+    save(mine / "a.new.ipynb", "mine too")
+    save(originals / "a.ipynb", "third")
+    assert copying.copy_course(mine).offered == ["a.new2.ipynb"]
+    assert [source(mine / f"a{n}.ipynb") for n in ("", ".new")] == ["mine", "mine too"]
+
+
+def test_a_lost_record_loses_no_work(places):
+    _, mine = places
+    (mine / "a.ipynb").write_text("not even a notebook")
+    (mine / copying.RECORD).write_text("{")
+    assert copying.copy_course(mine).offered == ["a.new.ipynb"]
+    assert (mine / "a.ipynb").read_text() == "not even a notebook"
+
+
+def test_places_that_will_not_do(places):
+    originals, mine = places
+    with pytest.raises(LlmvizError, match="originals"):
+        copying.copy_course(originals)
+    with pytest.raises(LlmvizError, match="Cannot copy"):
+        copying.copy_course(mine / "a.ipynb")
