@@ -31,7 +31,9 @@ model_options = _together(
     click.option("--tokenizer", metavar="FILE", help="A llama2.c checkpoint's tokenizer."),
 )
 weights_option = click.option(
-    "--weights", default="auto", help="How products are computed: auto, numpy, float32 or tiles."
+    "--weights",
+    default="auto",
+    help="How products are computed: auto, compiled, numpy, float32 or tiles.",
 )
 prompt_options = _together(
     click.option("-p", "--prompt", help="The text."),

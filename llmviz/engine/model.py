@@ -28,6 +28,13 @@ from llmviz.tokenizer.reading import read_tokenizer
 CHUNK = 256  # tokens read at a time, so that memory does not grow with the square of a prompt
 
 
+def _read_only(data: np.ndarray) -> np.ndarray:
+    """Bytes as a mapped file gives them, which is the one form that the kernels are built for."""
+    view = np.ascontiguousarray(data).view()
+    view.flags.writeable = False
+    return view
+
+
 class Model:
     """Made by `llmviz.load`. It never changes: `using`, `tapped` and `replacing` give another."""
 
@@ -88,8 +95,9 @@ class Model:
             stored = (*tensor.shape[:-1], tensor.row_bytes)
             if tensor.data.dtype != np.uint8 or tensor.data.shape != stored:
                 raise LlmvizError(f"The data of {tensor.name} must be uint8 of shape {stored}.")
+        frozen = {t.name: dataclasses.replace(t, data=_read_only(t.data)) for t in tensors}
         other = copy.copy(self)
-        other._weights = self._weights.replacing({tensor.name: tensor for tensor in tensors})
+        other._weights = self._weights.replacing(frozen)
         return other
 
     # Parts of the pass.
@@ -188,7 +196,8 @@ class Model:
                 so_far = np.concatenate([seen, real[: start + chunk]])
                 layer = self._layer(cache, tap, so_far, len(part))
                 kept = keep if keep == slice(None) or start == starts[-1] else slice(0)
-                logits.append(forward(tap("inp_tokens", part), layer, kept))
+                with self._weights.running():
+                    logits.append(forward(tap("inp_tokens", part), layer, kept))
                 cache.real = so_far
         except BaseException:
             cache.real = seen

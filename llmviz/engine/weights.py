@@ -1,23 +1,35 @@
 """How the forward pass gets at the weights. It asks only for "these rows" and "this product"."""
 
+import copy
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from llmviz.formats import Tensor, dequantize
+from llmviz.formats import Tensor
 from llmviz.formats.tensor import tiles
 
 
 class Weights:
-    """Decodes a few rows at a time, straight from the file, so that any size of model fits."""
+    """The NumPy path.
 
-    name = "tiles"
+    With `keep`, each matrix is decoded on first use and kept: simple and quick, at 4 bytes a
+    weight. Without, a few rows are decoded at a time, so that a model of any size fits.
+    """
 
     def __init__(
-        self, tensors: Mapping[str, Tensor], decode: Callable[..., np.ndarray] = dequantize
+        self, tensors: Mapping[str, Tensor], decode: Callable[..., np.ndarray], keep: bool
     ) -> None:
-        self.tensors, self.decode = tensors, decode
+        self.tensors, self.decode, self.keep = tensors, decode, keep
         self._decoded: dict[str, np.ndarray] = {}
+
+    @property
+    def name(self) -> str:
+        return "float32" if self.keep else "tiles"
+
+    def running(self) -> AbstractContextManager[None]:
+        """Held for the length of a pass."""
+        return nullcontext()
 
     def whole(self, name: str) -> np.ndarray:
         """A tensor decoded once and kept."""
@@ -36,6 +48,8 @@ class Weights:
 
     def product(self, name: str, x: np.ndarray, expert: int | None = None) -> np.ndarray:
         """x @ matrix.T: (tokens, inputs) to (tokens, outputs). `expert` picks from a stack."""
+        if self.keep and expert is None:  # most experts are never chosen, so none is kept
+            return (self.whole(name) @ x.T).T
         tensor = self.tensors[name]
         stored = tensor.data if expert is None else tensor.data[expert]  # (outputs, row_bytes)
         y = np.empty((len(x), len(stored)), np.float32)
@@ -45,17 +59,7 @@ class Weights:
 
     def replacing(self, changed: Mapping[str, Tensor]) -> "Weights":
         """The same weights with some tensors exchanged. What is already decoded is shared."""
-        other = type(self)({**self.tensors, **changed}, self.decode)
+        other = copy.copy(self)
+        other.tensors = {**self.tensors, **changed}
         other._decoded = {name: kept for name, kept in self._decoded.items() if name not in changed}
         return other
-
-
-class Float32Weights(Weights):
-    """Decodes each matrix on first use and keeps it: simple and quick, at 4 bytes a weight."""
-
-    name = "float32"
-
-    def product(self, name: str, x: np.ndarray, expert: int | None = None) -> np.ndarray:
-        if expert is not None:  # most experts are never chosen, so none is kept
-            return super().product(name, x, expert)
-        return (self.whole(name) @ x.T).T

@@ -60,7 +60,7 @@ def load(
 
     `weights` is how products are computed: "float32" decodes each matrix once and keeps it,
     "tiles" decodes a few rows at a time, and "numpy" picks between those by the model's size.
-    "auto" picks the quickest that fits.
+    "compiled" multiplies straight from the stored blocks, and "auto" takes that if it can.
     """
     return Model(open_file(source, tokenizer=tokenizer, download=download), weights)
 

@@ -1,0 +1,202 @@
+"""Compiled loops that work straight from a file's stored blocks.
+
+There is one loop for each type. It walks along one stored row, unpacks 32 weights at a time, and
+hands them to `use`. The formulas are those of formats/blocks.py and formats/k_blocks.py. Only the
+weights are quantised: x stays float32, so the result is the NumPy path's, but for rounding.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numpy import ndarray
+
+from llmviz.engine import lanes
+
+KINDS = ("Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K", "F16", "BF16", "F32")
+AHEAD = 2048  # bytes; asking this early hides the wait for memory
+HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def kernel(**options: bool) -> Callable[[Callable[..., Any]], Any]:
+    """Compile on first use, and keep the result on disk if there is anywhere to write it."""
+
+    def define(function: Callable[..., Any]) -> Any:
+        try:
+            return numba.njit(cache=True, nogil=True, **options)(function)
+        except RuntimeError:
+            return numba.njit(nogil=True, **options)(function)
+
+    return define
+
+
+# These allocate nothing, so Numba need not count references, which threads would contend for.
+part = numba.njit(_nrt=False, forceinline=True)
+
+
+@part
+def half(row: ndarray, at: int) -> float:
+    """The float16 at row[at]. There are only 65,536 of them, so it is looked up."""
+    return HALVES[row[at] | row[at + 1] << 8]
+
+
+@part
+def use(weights: Any, x: ndarray, at: int, sums: Any, multiply: bool) -> Any:
+    """Add weights × x[at : at + 32] to the sums or, to decode a row, write the weights there."""
+    if multiply:
+        return sums + weights * lanes.floats(x, at)
+    lanes.store(x, at, weights)
+    return sums
+
+
+@part
+def q8_0(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
+    for block in range(len(x) // 32):
+        at = 34 * block  # a scale, then 32 codes
+        lanes.read_ahead(row, at + AHEAD)
+        sums = use(half(row, at) * lanes.signed(row, at + 2), x, 32 * block, sums, multiply)
+    return sums
+
+
+@part
+def q4_0(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
+    for block in range(len(x) // 32):
+        at = 18 * block  # a scale, then 32 half-bytes
+        lanes.read_ahead(row, at + AHEAD)
+        codes = lanes.half_bytes(row, at + 2)
+        sums = use(half(row, at) * (codes - 8), x, 32 * block, sums, multiply)
+    return sums
+
+
+@part
+def q5_0(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
+    for block in range(len(x) // 32):
+        at = 22 * block  # a scale, 32 fifth bits, then 32 half-bytes
+        lanes.read_ahead(row, at + AHEAD)
+        codes = lanes.half_bytes(row, at + 6) | lanes.bits(row, at + 2) << 4
+        sums = use(half(row, at) * (codes - 16), x, 32 * block, sums, multiply)
+    return sums
+
+
+@part
+def steps_and_drops(row: ndarray, at: int) -> Any:
+    """Of the Q4_K or Q5_K block at `at`: its 8 groups' steps, and from lane 16 on, their drops."""
+    first, second, last = lanes.word(row, at + 4), lanes.word(row, at + 8), lanes.word(row, at + 12)
+    six, four, top = 0x3F3F3F3F, 0x0F0F0F0F, 0x30303030  # masks for four bytes at once
+    scales = first & six, (last & four) | (first >> 2 & top)
+    minimums = second & six, (last >> 4 & four) | (second >> 2 & top)
+    whole = lanes.bytes_of(*scales, 0, 0, *minimums)
+    return lanes.sixteen_each(half(row, at), half(row, at + 2)) * whole
+
+
+@part
+def q4_k(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
+    for block in range(len(x) // 256):
+        at = 144 * block  # 16 bytes of scales, then 256 half-bytes
+        scales = lanes.listed(steps_and_drops(row, at))
+        for group in range(0, 8, 2):
+            lanes.read_ahead(row, at + 18 * group + AHEAD)
+            both, start = lanes.unsigned(row, at + 16 + 16 * group), 256 * block + 32 * group
+            first = scales[group] * (both & 15) - scales[group + 16]
+            second = scales[group + 1] * (both >> 4) - scales[group + 17]
+            sums = use(first, x, start, sums, multiply)
+            sums = use(second, x, start + 32, sums, multiply)
+    return sums
+
+
+@part
+def q5_k(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
+    for block in range(len(x) // 256):
+        at = 176 * block  # 16 bytes of scales, 256 fifth bits, then 256 half-bytes
+        scales, fifth = lanes.listed(steps_and_drops(row, at)), lanes.unsigned(row, at + 16)
+        for group in range(0, 8, 2):
+            lanes.read_ahead(row, at + 22 * group + AHEAD)
+            both, start = lanes.unsigned(row, at + 48 + 16 * group), 256 * block + 32 * group
+            first = scales[group] * (both & 15 | fifth << 4 & 16) - scales[group + 16]
+            second = scales[group + 1] * (both >> 4 | fifth << 3 & 16) - scales[group + 17]
+            sums = use(first, x, start, sums, multiply)
+            sums = use(second, x, start + 32, sums, multiply)
+            fifth = fifth >> 2
+    return sums
+
+
+@part
+def q6_k(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
+    for block in range(len(x) // 256):
+        at = 210 * block  # 256 half-bytes, 256 bit pairs, 16 groups' scales, then the block's
+        steps = lanes.listed(half(row, at + 208) * lanes.signed(row, at + 176))  # from lane 16 on
+        for side in range(2):  # 128 weights, in four runs of 32
+            lanes.read_ahead(row, at + 105 * side + AHEAD)
+            lanes.read_ahead(row, at + 105 * side + 52 + AHEAD)
+            a, b = lanes.unsigned(row, at + 64 * side), lanes.unsigned(row, at + 64 * side + 32)
+            high = lanes.unsigned(row, at + 128 + 32 * side)
+            start, step = 256 * block + 128 * side, 16 + 8 * side
+            sums = use(run(steps, step, a, high << 4), x, start, sums, multiply)
+            sums = use(run(steps, step + 2, b, high << 2), x, start + 32, sums, multiply)
+            sums = use(run(steps, step + 4, a >> 4, high), x, start + 64, sums, multiply)
+            sums = use(run(steps, step + 6, b >> 4, high >> 2), x, start + 96, sums, multiply)
+    return sums
+
+
+@part
+def run(steps: Any, step: int, low: Any, high: Any) -> Any:
+    """32 weights of Q6_K, which are two groups."""
+    return lanes.sixteen_each(steps[step], steps[step + 1]) * ((low & 15 | high & 48) - 32)
+
+
+@part
+def unquantised(kind: int, row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
+    for at in range(0, len(x), 32):
+        if kind == 8:
+            weights = lanes.floats(row, 4 * at)
+        else:
+            lanes.read_ahead(row, 2 * at + AHEAD)
+            weights = lanes.halves(row, 2 * at) if kind == 6 else lanes.bfloats(row, 2 * at)
+        sums = use(weights, x, at, sums, multiply)
+    return sums
+
+
+@part
+def walk(kind: int, row: ndarray, x: ndarray, multiply: bool) -> float:
+    """row · x, for a row of the type KINDS[kind]."""
+    sums = lanes.zeros()
+    if kind == 0:
+        sums = q8_0(row, x, sums, multiply)
+    elif kind == 1:
+        sums = q4_0(row, x, sums, multiply)
+    elif kind == 2:
+        sums = q5_0(row, x, sums, multiply)
+    elif kind == 3:
+        sums = q4_k(row, x, sums, multiply)
+    elif kind == 4:
+        sums = q5_k(row, x, sums, multiply)
+    elif kind == 5:
+        sums = q6_k(row, x, sums, multiply)
+    else:
+        sums = unquantised(kind, row, x, sums, multiply)
+    return lanes.total(sums)
+
+
+@kernel(_nrt=False)
+def decode(kind: int, stored: ndarray, out: ndarray) -> None:
+    """Stored rows (rows, row_bytes) into out (rows, inputs)."""
+    for row in range(len(stored)):
+        walk(kind, stored[row], out[row], False)
+
+
+@kernel(_nrt=False)
+def multiply(kind: int, stored: ndarray, x: ndarray, y: ndarray, start: int, stop: int) -> None:
+    """y[:, start:stop] = x @ matrix[start:stop].T, for a few tokens."""
+    for row in range(start, stop):
+        for token in range(len(x)):
+            y[token, row] = walk(kind, stored[row], x[token], True)
+
+
+@kernel(parallel=True)
+def multiply_on_threads(kind: int, stored: ndarray, x: ndarray, y: ndarray, threads: int) -> None:
+    """Each thread takes an equal share of the rows."""
+    rows = len(stored)
+    for thread in numba.prange(threads):
+        share = np.int64(thread)
+        multiply(kind, stored, x, y, rows * share // threads, rows * (share + 1) // threads)
