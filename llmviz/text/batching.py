@@ -7,8 +7,6 @@ from numpy.typing import ArrayLike
 
 from llmviz.errors import LlmvizError
 
-__all__ = ["length_buckets", "mean_pool", "pad_rows", "padded_cells", "truncation_mask"]
-
 
 def pad_rows(
     rows: Sequence[ArrayLike], fill: float = 0, side: str = "right", width: int | None = None

@@ -12,8 +12,6 @@ import regex
 
 from llmviz.errors import LlmvizError
 
-__all__ = ["NGramModel", "count_followers", "count_vector", "ngrams", "split_words"]
-
 Followers = Mapping[tuple, Counter]  # context → how often each token came next
 
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.

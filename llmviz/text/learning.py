@@ -6,8 +6,6 @@ from numpy.typing import ArrayLike
 from llmviz.errors import LlmvizError
 from llmviz.text.probability import log_softmax, softmax
 
-__all__ = ["bits_per_byte", "mean_loss", "pair_shares", "perplexity", "surprise", "train_bigram"]
-
 
 def _checked_ids(ids: ArrayLike, vocabulary: int) -> np.ndarray:
     ids = np.asarray(ids)

@@ -9,8 +9,6 @@ import regex
 
 from llmviz.errors import LlmvizError
 
-__all__ = ["code_points", "differs_at", "graphemes", "index_keys", "safe_cuts"]
-
 Form = Literal["NFC", "NFD"]
 
 

@@ -5,8 +5,6 @@ from numpy.typing import ArrayLike
 
 from llmviz.errors import LlmvizError
 
-__all__ = ["cosine"]
-
 
 def cosine(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     """The cosine of the angle between vectors, along the last axis. The other axes broadcast.

@@ -1,5 +1,6 @@
 """The figure kit: `explore`, its controls, and the views that a figure can return."""
 
+from llmviz.viz.bit_views import BitDump, BitField, find_bits
 from llmviz.viz.byte_views import ByteBoxes, HexDump, Span
 from llmviz.viz.controls import (
     Button,
@@ -31,6 +32,8 @@ __all__ = [
     "SKY",
     "Arrow",
     "Bars",
+    "BitDump",
+    "BitField",
     "Button",
     "ByteBoxes",
     "Chips",
@@ -60,5 +63,6 @@ __all__ = [
     "UploadedFile",
     "View",
     "explore",
+    "find_bits",
     "show",
 ]

@@ -1,0 +1,130 @@
+"""Chapter 12: what its figures show, and what its text says of them."""
+
+import runpy
+
+import gguf
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from llmviz.models import shape_card
+from tests.support.sweep import NOTEBOOKS, run_cells
+
+SOLUTIONS = runpy.run_path(str(NOTEBOOKS / "solutions" / "chapter_12.py"))
+
+
+@pytest.fixture(scope="module")
+def chapter():
+    namespace = {"__name__": "__main__"}
+    run_cells(NOTEBOOKS / "12_autopsy.ipynb", namespace)
+    yield namespace
+    namespace.clear()
+
+
+def chosen_bytes(frame):
+    dump = frame.views[1]
+    return bytes(dump.data[offset - dump.start] for offset in dump.mark)
+
+
+@pytest.mark.parametrize(
+    "section, entry, field, start, said",
+    [
+        ("header", "header", 0, "47 47 55 46", "magic = GGUF"),
+        ("header", "header", 1, "03 00 00 00", "version = 3"),
+        ("header", "header", 2, "10 01 00 00 00 00 00 00", "tensor count = 272"),
+        ("metadata", "llama.embedding_length", -1, "40 02 00 00", "value = 576"),
+        ("metadata", "general.file_type", 2, "04 00 00 00", "type = 4 (UINT32)"),
+        ("metadata", "general.file_type", -1, "07 00 00 00", "value = 7"),
+        ("metadata", "tokenizer.ggml.tokens", -1, "0d 00 00 00", "49,152 items"),
+        ("directory", "token_embd.weight", 3, "40 02 00 00", "dimension = 576"),
+        ("directory", "token_embd.weight", 4, "00 c0 00 00", "dimension = 49,152"),
+        ("directory", "token_embd.weight", 5, "08 00 00 00", "type = 8 (Q8_0)"),
+    ],
+)
+def test_the_dump_marks_the_bytes_of_each_field(chapter, section, entry, field, start, said):
+    frame = chapter["hex_walk"].set(section=section, entry=entry, field=field)
+    assert chosen_bytes(frame).startswith(bytes.fromhex(start))
+    assert said in frame.readout
+
+
+def test_the_sections_account_for_every_byte(model):
+    ends = np.cumsum([field.size for field in model.file.fields])
+    assert [field.offset for field in model.file.fields] == [0, *ends[:-1]]
+    assert ends[-1] == model.file.path.stat().st_size
+
+
+@pytest.mark.parametrize(
+    "key, roles",
+    [
+        ("llama.context_length", []),
+        ("general.file_type", []),
+        ("llama.feed_forward_length", ["ffn_gate", "ffn_up", "ffn_down"]),
+        ("llama.attention.head_count_kv", ["attn_k", "attn_v"]),
+        ("tokenizer.ggml.tokens", ["token_embd"]),
+    ],
+)
+def test_which_shapes_follow_from_a_key(chapter, key, roles):
+    table = chapter["what_follows"].set(key=key).views[0].columns[1]
+    assert [table.rows[row][0] for row in table.mark] == roles
+
+
+def test_the_width_is_in_every_shape(chapter):
+    assert "11 of these 11" in chapter["what_follows"].set(key="llama.embedding_length").readout
+
+
+def test_where_the_bytes_go(chapter):
+    def share(source, word):
+        bars = chapter["where_bytes_go"](source, "role")[1]
+        return np.average([word in name for name in bars.labels], weights=bars.values)
+
+    fifths = [5 * share("our file", word) for word in ("ffn", "attn", "embd")]
+    assert fifths == pytest.approx([3, 1, 1], abs=0.1)
+    assert share("Llama 3.1 8B", "embd") < 0.07
+    assert share("Qwen3-30B-A3B", "exps") > 0.9
+    assert len(set(chapter["where_bytes_go"]("our file", "block")[1].values[1:31])) == 1
+
+
+def test_counting_llama(chapter):
+    def total(**sizes):
+        return int(chapter["count_them"](**sizes)[-1].split()[6].replace(",", ""))
+
+    readout = chapter["count_them"]()[-1]
+    assert "218,112,000 weights in a block" in readout and "292 tensors" in readout
+    card = shape_card("Llama 3.1 8B")
+    assert total() == card.config.parameters == 8_030_261_248
+    assert len(card.tensors()) == 292
+    assert sum(tensor.size for tensor in card.tensors().values()) == 8_030_261_312
+    assert 1.8 < total(blocks=64) / total() < 2 and total(width=8192) / total() > 3
+    assert total(blocks=80, width=8192) // 10**9 == 70
+
+
+def test_llama2c_has_28_bytes_and_no_place_for_the_base(chapter):
+    row, readout = chapter["two_formats"]("RoPE base")
+    assert len(row.columns[0].data) == 28
+    assert "assumes 10,000" in readout and "= 100,000" in readout
+
+
+def test_a_chat_changes_nothing(chapter):
+    _, table = chapter["nothing_is_learned"].frame.views
+    before, after = table.rows
+    assert before[1:] == after[1:] and before[2] == b" Qu"
+
+
+def test_the_header_exercise_reads_the_real_file(model):
+    parsed = SOLUTIONS["parse_header"](model.file.data[:100].tobytes())
+    assert parsed == (3, 272, len(model.file.metadata), "general.architecture")
+
+
+@given(st.text(min_size=1, max_size=15), st.lists(st.integers(1, 4), min_size=1, max_size=4))
+def test_the_gguf_package_reads_the_exercises_file(tmp_path_factory, name, shape):
+    values = np.arange(np.prod(shape), dtype=float).reshape(shape)
+    path = tmp_path_factory.mktemp("exercise") / "tiny.gguf"
+    path.write_bytes(SOLUTIONS["write_tiny_gguf"](name, values))
+    (tensor,) = gguf.GGUFReader(path).tensors
+    assert tensor.name == name and np.array_equal(tensor.data, values)
+
+
+def test_a_solved_exercise_shows_its_file(chapter, monkeypatch):
+    monkeypatch.setitem(chapter, "write_tiny_gguf", SOLUTIONS["write_tiny_gguf"])
+    assert chapter["your_own_file"]()[-1] == "GGUF v3, holding [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]."

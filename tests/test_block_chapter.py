@@ -1,0 +1,95 @@
+"""What chapter 10 says, checked against its own figures."""
+
+import numpy as np
+import pytest
+
+from llmviz.text import softmax
+from tests.support.sweep import NOTEBOOKS, count_passes, run_cells
+
+
+@pytest.fixture(scope="module")
+def chapter():
+    names = {"__name__": "__main__"}
+    run_cells(NOTEBOOKS / "10_the_block.ipynb", names)
+    yield names
+    names.clear()
+
+
+def norms(chapter, vector, scale=1, offset=0):
+    row, _ = chapter["two_norms"](scale, offset, vector)
+    return [bars.values for bars in row.columns[1:]]
+
+
+def ranks(logits):
+    return 1 + (logits > logits[:, [logits[-1].argmax()]]).sum(axis=1)
+
+
+def test_rms_norm_by_hand(chapter):
+    assert norms(chapter, [3, 4])[1] == pytest.approx([0.849, 1.131], abs=5e-4)
+    assert norms(chapter, [0, 0, 0, 1])[1] == pytest.approx([0, 0, 0, 2], abs=5e-4)
+
+
+def test_both_norms_undo_a_scale_and_one_an_offset(chapter):
+    usual, moved = norms(chapter, [1, -2, 4]), norms(chapter, [1, -2, 4], offset=2)
+    assert np.allclose(usual, norms(chapter, [1, -2, 4], scale=3))
+    assert np.allclose(usual[0], moved[0]) and not np.allclose(usual[1], moved[1])
+
+
+@pytest.mark.parametrize("bend", ["none", "ReLU", "GELU", "SiLU"])
+def test_layers_collapse_only_without_a_bend(chapter, bend):
+    for layers in (1, 2, 3):
+        readout = chapter["why_bend"].set(bend=bend, layers=layers).readout
+        assert readout.endswith(" 0%.") == (bend == "none")
+
+
+def test_a_30b_mixture_computes_like_a_3b_model(chapter):
+    assert chapter["routing"](8)[1].values == pytest.approx([30.53, 3.35], abs=0.01)
+
+
+def test_a_block_is_seven_matrices_and_two_vectors(chapter, model):
+    shapes = model.config.block_shapes()
+    assert sorted(map(len, shapes.values())) == [1] * 2 + [2] * 7
+    assert {f"{name}.weight" for _, used in chapter["WALK"].values() for name in used} == {*shapes}
+    assert "75%" in chapter["the_feed_forward"].frame.readout
+
+
+def test_a_block_adds_twice_and_in_the_middle_adds_little(chapter):
+    rms, changes = chapter["rms"], []
+    for values in chapter["last_token"]():
+        assert np.allclose(values["stream in"] + values["attn_out"], values["ffn_inp"], atol=1e-3)
+        assert np.allclose(values["ffn_inp"] + values["ffn_out"], values["l_out"], atol=1e-3)
+        assert rms(values["attn_norm"]) < 0.6 and rms(values["ffn_norm"]) < 0.6
+        largest = max(rms(values["attn_out"]), rms(values["ffn_out"]))
+        changes.append(largest / rms(values["stream in"]))
+    assert max(changes[5:22]) < 0.45 and min(changes[0], changes[1], changes[-1]) > 0.7
+
+
+def test_paris_arrives_late(chapter, model):
+    logits = chapter["lens"]("The Eiffel Tower is in the city of")
+    rank = ranks(logits)
+    assert model.tokenizer.token_bytes(logits[-1].argmax()) == b" Paris"
+    assert rank[22:25] == pytest.approx([4811, 118, 10], rel=0.1)
+    assert rank[:23].min() > 2000 and np.argmax(rank == 1) == 27
+
+
+def test_the_name_leaps_at_block_23_and_leads_only_at_the_end(chapter):
+    rank = ranks(chapter["lens"](chapter["PROMPT"]))
+    assert rank[22] > 20 * rank[23] and np.argmax(rank == 1) == 29
+
+
+def test_the_first_block_is_missed_most(chapter):
+    logits, damage = chapter["without_each_block"]()
+    whole = softmax(chapter["lens"](chapter["PROMPT"])[-1])
+    assert whole.max() == pytest.approx(0.65, abs=0.01)
+    assert damage[0] > 2 * damage[1:].max()
+    leads = logits.argmax(axis=1) == whole.argmax()
+    assert leads.sum() >= 20 and not leads[[16, 18, 23]].any()
+
+
+def test_stepping_through_blocks_never_runs_the_model(chapter, monkeypatch):
+    passes = count_passes(monkeypatch)
+    for block in (0, 14, 29):
+        assert not chapter["through_a_block"].set(block=block, step="add").error
+        assert not chapter["logit_lens"].set(block=block).error
+        assert not chapter["skipping"].set(skipped=block).error
+    assert not passes
