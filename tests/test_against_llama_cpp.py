@@ -17,7 +17,8 @@ TEXT = (
     "nobody in the capital of France asked why.\n\ndef total(cups):\n    return sum(cups)"
 )
 SAMPLES = [
-    "Naïve façade, Ελληνικά, русский, 中文字符, 日本語のテキスト, 한국어, العربية, עברית, हिन्दी, ไทย",
+    "Naïve façade, Ελληνικά, русский, 中文字符, 日本語のテキスト, 한국어",
+    "العربية, עברית, हिन्दी, ไทย",
     "for (int i = 0; i < 10; ++i) {\n\tx[i] += 3.14159e-10; // it's DON'T we'LL\r\n}\n",
     "   three  spaces \t\ttabs\n\n\n lines \u00a0\u3000 end   ",
     "👨‍👩‍👧 🇳🇴 cafe\u0301 ½ ٣٤٥ ²³ 1234567890 <|im_end|> <think> <s>",
@@ -65,7 +66,9 @@ def test_smollm2_as_llama_cpp_quantises_it(llama_cpp, their_q4_k_m):
 
 
 def test_real_gpt2(llama_cpp, real_gpt2):
-    assert_agrees(llama_cpp, real_gpt2)
+    tokenizer = llmviz.load_tokenizer(real_gpt2)
+    # llama-results aborts unless its logits fill a multiple of 16 bytes.
+    assert_agrees(llama_cpp, real_gpt2, tokenizer.decode(tokenizer.encode(TEXT)[:48]))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +105,8 @@ def test_it_reads_what_our_recipe_writes_and_our_error_is_close(llama_cpp, their
 
 @pytest.mark.parametrize("form", ["llama31", "qwen3moe", "gpt2"])
 def test_the_recipe_picks_the_same_types(llama_cpp, tiny_model, form):
-    path = tiny_model(form, width=256, inner=256, blocks=8 if form != "qwen3moe" else 3)
+    # llama.cpp takes a model of exactly 8 experts for Mixtral, which has a recipe of its own.
+    path = tiny_model(form, width=256, inner=256, blocks=8, experts=4)
     ours = read_model_file(quantize_file(read_model_file(path), llama_cpp.scratch(), "Q4_K_M"))
     theirs = gguf.GGUFReader(llama_cpp.quantize(path, "q4_k_m")).tensors
     assert {n: t.kind for n, t in ours.tensors.items()} == {

@@ -9,7 +9,7 @@ from llmviz import LlmvizError, UnavailableError, viz
 from llmviz.course import LazyModel
 from llmviz.viz import Button, Chips, Curve, Notice, Prose, Slider, Text, Upload, explore, show
 from llmviz.viz.canvas import Canvas
-from tests.support.sweep import Sweep, count_passes
+from tests.support.sweep import Sweep, upload, count_passes
 
 
 def test_a_callback_that_fails_only_at_a_sliders_end_fails_the_sweep():
@@ -66,7 +66,7 @@ def test_an_upload_and_a_long_paste():
 
     frame = reader.set(text="a" * 99)
     assert frame.readout == "aaaaa" and "first 5 of 99" in frame.views[0].text
-    reader._board.widgets["file"].value = ({"name": "a.txt", "content": b"\xef\xbb\xbfa\r\nb"},)
+    upload(reader._board.widgets["file"], "a.txt", b"\xef\xbb\xbfa\r\nb")
     assert reader.frame.readout == "a\nb"
     reader._board.widgets["file"].value = ({"name": "b.txt", "content": b"caf\xe9"},)
     assert isinstance(reader.frame.error, LlmvizError)

@@ -28,6 +28,12 @@ def run_cells(path, namespace=None):
     return figures
 
 
+def upload(widget, name, data):
+    """Hand a widget a file, as the browser would."""
+    about = {"type": "text/plain", "size": len(data), "last_modified": 0}
+    widget.set_state({"value": [{"name": name, "content": memoryview(data), **about}]})
+
+
 def plain(value):
     """A view as nested tuples, which can be compared."""
     if dataclasses.is_dataclass(value):
@@ -102,7 +108,7 @@ class Sweep:
                 yield f"{name} = {text[:30]!r}"
         elif isinstance(control, Upload):
             for data in (UPLOADED.encode("utf-8-sig"), "café".encode("cp1252"), b""):
-                widget.value = ({"name": "<script>.txt", "content": memoryview(data)},)
+                upload(widget, "<script>.txt", data)
                 yield f"{name} got {data[:12]!r}"
         elif isinstance(control, Button | Shortcuts):
             for index in (0,) if isinstance(control, Button) else (1, -1):

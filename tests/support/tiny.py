@@ -47,7 +47,16 @@ CHATML = (
 
 
 def write_tiny(
-    path, form, width=64, inner=96, blocks=2, context=128, keys=None, edit=None, align=None
+    path,
+    form,
+    width=64,
+    inner=96,
+    blocks=2,
+    context=128,
+    keys=None,
+    edit=None,
+    align=None,
+    experts=8,
 ):
     """`form` is an architecture, or "llama2" or "llama31". `edit` may change the tensors' dict.
 
@@ -75,7 +84,7 @@ def write_tiny(
         writer.add_key_length(size)
         writer.add_value_length(size)
     if form == "qwen3moe":
-        writer.add_expert_count(8)
+        writer.add_expert_count(experts)
         writer.add_expert_used_count(3)
         writer.add_expert_feed_forward_length(inner)
     pre = {"gpt2": "gpt-2", "llama31": "llama-bpe", "llama": "smollm"}.get(form, "qwen2")
@@ -116,10 +125,10 @@ def write_tiny(
             add(at + "attn_q_norm", size)
             add(at + "attn_k_norm", size)
         if form == "qwen3moe":
-            add(at + "ffn_gate_inp", 8, width)
-            add(at + "ffn_gate_exps", 8, inner, width)
-            add(at + "ffn_up_exps", 8, inner, width)
-            add(at + "ffn_down_exps", 8, width, inner)
+            add(at + "ffn_gate_inp", experts, width)
+            add(at + "ffn_gate_exps", experts, inner, width)
+            add(at + "ffn_up_exps", experts, inner, width)
+            add(at + "ffn_down_exps", experts, width, inner)
         else:
             if not gpt2:
                 add(at + "ffn_gate", inner, width)
