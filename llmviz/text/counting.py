@@ -4,7 +4,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ _WORD = regex.compile(rf"{_LETTERS}(?:['’-]{_LETTERS})*|(?=\S)\X", regex.VERSI
 
 def split_words(text: str, limit: int | None = None) -> list[str]:
     """The words and punctuation marks of `text`, or only the first `limit` of them."""
+    if limit is not None and limit < 0:
+        raise LlmvizError(f"The limit must be 0 or more, not {limit}.")
     return [match[0] for match in islice(_WORD.finditer(text), limit)]
 
 
@@ -51,6 +53,15 @@ def count_followers(tokens: Sequence[Hashable], n: int) -> Followers:
     return dict(followers)
 
 
+class _Tally:
+    """What followed one context, added up once so that later questions are quick."""
+
+    def __init__(self, counts: Counter) -> None:
+        self.counts, self.tokens = counts, list(counts)
+        self.running_totals = list(accumulate(counts.values()))
+        self.total = counts.total()
+
+
 class NGramModel:
     """Predicts a token from the n − 1 before it, given `count_followers` for this n or a larger.
 
@@ -75,22 +86,26 @@ class NGramModel:
         self._vocabulary = dict.fromkeys(followers[()] if vocabulary is None else vocabulary)
         if not followers[()].keys() <= self._vocabulary.keys():
             raise LlmvizError("The vocabulary must hold every token that was counted.")
+        self._tallies: dict[tuple, _Tally] = {}
 
     def context(self, before: Sequence[Hashable]) -> tuple:
         """All that the model reads of the text so far: its last n − 1 tokens."""
         return tuple(before[max(len(before) - self.n + 1, 0) :])
 
-    def _evidence(self, before: Sequence[Hashable]) -> list[Counter]:
+    def _evidence(self, before: Sequence[Hashable]) -> list[_Tally]:
         """What followed each ending of the context that was ever seen, the longest first."""
         context = self.context(before)
-        endings = (context[start:] for start in range(len(context) + 1))
-        return [self.followers[ending] for ending in endings if ending in self.followers]
+        endings = [context[start:] for start in range(len(context) + 1)]
+        for ending in endings:
+            if ending in self.followers and ending not in self._tallies:
+                self._tallies[ending] = _Tally(self.followers[ending])
+        return [self._tallies[ending] for ending in endings if ending in self._tallies]
 
     def probability(self, before: Sequence[Hashable], token: Hashable) -> float:
         """The chance that `token` comes next. Over the vocabulary, these add up to 1."""
         chance = (token in self._vocabulary) / len(self._vocabulary)
         for seen in reversed(self._evidence(before)):
-            chance = (seen[token] + self.smoothing * chance) / (seen.total() + self.smoothing)
+            chance = (seen.counts[token] + self.smoothing * chance) / (seen.total + self.smoothing)
         return chance
 
     def surprise(self, tokens: Sequence[Hashable]) -> np.ndarray:
@@ -112,6 +127,6 @@ class NGramModel:
     def _draw(self, before: Sequence[Hashable], rng: random.Random) -> Hashable:
         """Pick one sighting of the context. A pretended one hands over to a shorter context."""
         for seen in self._evidence(before):
-            if rng.random() * (seen.total() + self.smoothing) < seen.total():
-                return rng.choices(list(seen), list(seen.values()))[0]
+            if rng.random() * (seen.total + self.smoothing) < seen.total:
+                return rng.choices(seen.tokens, cum_weights=seen.running_totals)[0]
         return rng.choice(list(self._vocabulary))

@@ -27,6 +27,7 @@ class TrainedBPE:
     def tokenize(self, text: str, merges: int | None = None) -> list[bytes]:
         """Any text as tokens, using only the first `merges` merges, or all of them."""
         known = len(self.merges) if merges is None else merges
+        _check_merges(known)
 
         def rank(left: str, right: str) -> int | None:  # Latin-1 has one character for each byte
             order = self._ranks.get((left.encode("latin-1"), right.encode("latin-1")), known)
@@ -35,6 +36,11 @@ class TrainedBPE:
         pieces = [piece.decode("latin-1") for piece in _pieces(text)]
         merged = {piece: merge(piece, rank) for piece in set(pieces)}
         return [part.encode("latin-1") for piece in pieces for part in merged[piece]]
+
+
+def _check_merges(merges: int) -> None:
+    if merges < 0:
+        raise LlmvizError(f"The number of merges must be 0 or more, not {merges}.")
 
 
 def _pieces(text: str) -> list[bytes]:
@@ -112,8 +118,7 @@ def train_bpe(text: str, merges: int) -> TrainedBPE:
 
     Of pairs that tie, the first in byte order wins. It stops early once no pair occurs twice.
     """
-    if merges < 0:
-        raise LlmvizError(f"The number of merges must be 0 or more, not {merges}.")
+    _check_merges(merges)
     size = len(text.encode(errors="replace"))
     if size > MAX_TRAINING_BYTES:
         raise LlmvizError(
