@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmviz import LlmvizError
-from llmviz.engine import KVCache
 from llmviz.text import length_buckets, mean_pool, pad_rows, padded_cells, softmax, truncation_mask
+from llmviz.viz import GREEN, ORANGE, RED
+from tests.support.sweep import NOTEBOOKS, count_passes, run_cells
 
 LENGTHS = [3, 4, 5, 6, 8, 9, 11, 14, 17, 22]
 
@@ -74,27 +75,44 @@ def test_bad_input_is_refused(call):
         call()
 
 
-def test_the_model_answers_even_when_the_fact_is_cut_off(model):
-    encode = model.tokenizer.encode
-    story = encode(
-        "Mara packed for the trip on Sunday night. She took a map, a torch and two apples. "
-        "She left the spare key under the piano, and told nobody."
-    )
-    ending, (piano,), cache = (
-        encode("\nMara left the spare key under the"),
-        encode(" piano"),
-        KVCache(),
-    )
-    model.logits(story, cache=cache, last=True)
+def chapter():
+    return {f.function.__name__: f for f in run_cells(NOTEBOOKS / "03_rectangles.ipynb")}
 
-    def predict(cut):
-        cache.truncate(cut)
-        return softmax(model.logits(ending, cache=cache, last=True)[0])
 
-    place = story.index(piano)
-    assert predict(place + 1)[piano] > 0.8
-    assert predict(place)[piano] < 0.01
-    assert model.tokenizer.decode([predict(20).argmax()]) == " bed"
+def test_the_lease_is_answered_rightly_only_once_the_amendment_is_read(offline):
+    truncation = chapter()["truncation"]
+
+    def verdict(limit, keep):
+        _, row, strip = truncation.set(limit=limit, keep=keep).views
+        color = row.columns[1][1].color
+        assert strip.color[0][strip.mark[0][1]] == color
+        return color
+
+    assert [verdict(512, keep) for keep in ("start", "end", "both ends")] == [RED, ORANGE, RED]
+    assert [verdict(limit, "start") for limit in (0, 2048, 2688, 2816)] == [ORANGE, RED, RED, GREEN]
+
+
+def test_the_model_answers_even_when_the_fact_is_cut_off(model, monkeypatch):
+    figure = chapter()["real_truncation"]
+    story, sentence = figure.function.__defaults__[:2]
+    (piano,) = model.tokenizer.encode(" piano")
+    ids = model.tokenizer.encode(story)
+    place, curve = ids.index(piano), figure.frame.views[1].columns[0].lines
+    assert max(curve.ys[: place + 1]) < 0.01 and min(curve.ys[place + 1 :]) > 0.85
+
+    ending = model.tokenizer.encode("\n" + sentence)
+    afresh = softmax(model.logits(ids[: place + 3] + ending, last=True)[0])
+    assert curve.ys[place + 3] == pytest.approx(afresh[piano], abs=0.005)
+
+    passes = count_passes(monkeypatch)
+    for cut, answer in [(20, "␣bed"), (place, "␣table"), (place + 1, "␣piano")]:
+        assert f"says {answer}." in figure.set(cut=cut).readout
+    assert not passes
+
+
+def test_the_engine_refuses_a_prompt_that_does_not_fit(model):
+    with pytest.raises(LlmvizError, match="8,?192"):
+        model.logits([0] * (model.config.context + 1))
 
 
 def test_only_unmasked_left_padding_changes_the_prediction(model):

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 import llmviz
 from llmviz import LlmvizError, data_path
-from llmviz.text import decode_text, read_text, softmax
+from llmviz.text import read_text, softmax
 from llmviz.tokenizer import pre_tokenize, train_bpe
 from llmviz.tokenizer.training import MAX_TRAINING_BYTES
-from tests.support.sweep import NOTEBOOKS
+from llmviz.viz import UploadedFile
+from tests.support.sweep import NOTEBOOKS, plain, run_cells
 
 SOLUTIONS = runpy.run_path(str(NOTEBOOKS / "solutions" / "chapter_02.py"))
 repetitive = st.text("aab é\n", max_size=80)
@@ -64,10 +65,45 @@ def test_one_very_long_piece():
     assert train_bpe("a" * 2**14, 100).lengths == [2**power for power in range(14, 0, -1)]
 
 
-def test_a_byte_order_mark_and_line_ends_make_no_difference():
-    text = "the tide\nthe tide\n"
-    saved = text.replace("\n", "\r\n").encode("utf-8-sig")
-    assert train_bpe(decode_text(saved), 9) == train_bpe(text, 9)
+@pytest.fixture
+def figures(offline):
+    return {f.function.__name__: f for f in run_cells(NOTEBOOKS / "02_tokens.ipynb")}
+
+
+def test_the_figure_by_hand_shows_the_pair_that_is_merged_next(figures):
+    bpe = train_bpe("the cat sat on the mat, and the rat sat on the cat", 20)
+    for step, pair in enumerate(bpe.merges):
+        bars = figures["by_hand"].set(merges=step).views[1].columns[0]
+        assert bars.labels[0] == pair
+        assert bars.values[0] == bpe.lengths[step] - bpe.lengths[step + 1]
+
+
+def test_the_learners_file_gives_one_result_however_it_was_saved(figures):
+    training, text = figures["training"], "The café is shut.\n\nThe café is open.\n" * 3
+
+    def loaded(data, encoding="utf-8"):
+        frame = training.set(file=UploadedFile("a.txt", data), encoding=encoding)
+        return frame.error or (frame.readout, plain(frame.views[0]), frame.views[1].pieces)
+
+    ours, expected = training.frame.readout, loaded(text.encode())
+    assert f"{len(text.encode())} bytes" in expected[0]
+    for line_end in ("\n", "\r\n", "\r"):
+        assert loaded(text.replace("\n", line_end).encode("utf-8-sig")) == expected
+    for encoding in ("cp1252", "utf-16"):
+        assert "Encoding box" in str(loaded(text.encode(encoding)))
+        assert loaded(text.encode(encoding), encoding) == expected
+    assert training.set(file=None, encoding="cp1252").readout == ours
+
+
+def test_the_toy_sentencepiece_falls_back_to_bytes(figures):
+    toy, known = figures["toy_sentencepiece"], ["▁the", "▁cat", "▁caf", "é", "▁"]
+    assert toy.frame.views[1].pieces == [*known, "<0xE2>", "<0x98>", "<0x95>"]
+    assert toy.set(byte_fallback=False).views[1].pieces == [*known, "<unk>"]
+
+
+def test_a_negative_number_of_merges_cannot_be_replayed():
+    with pytest.raises(LlmvizError, match="0 or more"):
+        train_bpe("aaaa", 1).tokenize("aa", -1)
 
 
 @pytest.mark.parametrize(
@@ -93,6 +129,7 @@ def test_replayed_merges_make_rising_ids(model):
     assert len(ids) == 9 and ids == sorted(ids)
     assert rungs[-1] == [b" token", b"izers"]
     assert tokenizer.merged(" unhappiest") == [b" unh", b"app", b"iest"]
+    assert len(tokenizer.merged(" boathouse")) == 3
     assert tokenizer.merged(" strawberry") == [b" strawberry"]
 
 

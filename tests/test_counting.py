@@ -87,7 +87,8 @@ def test_the_worked_example_of_smoothing():
     assert NGramModel(followers, 3).probability(["end", "of"], "it") == 0
     shorter = NGramModel(followers, 2, 5).probability(["of"], "it")
     smoothed = NGramModel(followers, 3, 5).probability(["the", "end", "of"], "it")
-    assert 0 < smoothed == pytest.approx(5 * shorter / 15)
+    assert smoothed == pytest.approx(5 * shorter / 15)
+    assert (round(shorter, 2), round(smoothed, 2)) == (0.03, 0.01)
 
 
 @given(st.text("abc", min_size=1), st.text("abcz"), st.integers(1, 4), st.floats(0, 50))
@@ -114,6 +115,7 @@ def test_writing_draws_with_the_models_probabilities():
 @pytest.mark.parametrize(
     "call",
     [
+        lambda: split_words("abc", limit=-1),
         lambda: ngrams("abc", 0),
         lambda: count_followers("abc", 1.5),
         lambda: NGramModel(count_followers("", 2), 2),
@@ -132,16 +134,31 @@ def test_the_chapters_figures_need_no_model_and_read_the_learners_file(offline):
     waiting = {name for name, figure in figures.items() if figure.frame.error}
     assert waiting == {"six_orders", "past_the_window"}
     assert f"{50_257**3:,}" in figures["two_sentences"].set(n=3).readout
-    assert f"{50_257**3:.3g}" == "1.27e+14"
+    in_gpt2 = figures["mostly_unseen"].frame.views[0].columns[0].lines[0]
+    assert f"{in_gpt2.ys[2]:.3g}" == "1.27e+14"
+
+    _, shorter, chances = figures["smoothed"].set(context="purple ferry", k=5).views[0].columns
+    assert chances.values == shorter.values and max(chances.values) > 0.05
+    assert "two or three" in str(figures["bag_of_words"].set(text="one two three four").error)
 
     writer, text = figures["writer"], "The café is shut.\nThe café is open.\n"
-    plain = writer.set(file=UploadedFile("a.txt", text.encode())).views[0].parts
-    windows = text.replace("\n", "\r\n").encode("utf-8-sig")
-    assert writer.set(file=UploadedFile("a.txt", windows)).views[0].parts == plain
-    assert "Encoding" in str(writer.set(file=UploadedFile("a.txt", text.encode("cp1252"))).error)
-    assert writer.set(encoding="cp1252").views[0].parts == plain
-    long = writer.set(file=UploadedFile("a.txt", b"word " * 100_001))
-    assert isinstance(long.views[1], Notice) and "100,000" in long.readout
+    ours = writer.frame.views[0].parts
+    assert writer.set(encoding="utf-16").views[1].parts == ours  # it applies only to a file
+    assert "79 were the only word" in writer.set(encoding="utf-8", n=5).readout
+
+    def loaded(data, encoding="utf-8"):
+        frame = writer.set(file=UploadedFile("a.txt", data), encoding=encoding)
+        return frame.error or frame.views[0].parts
+
+    expected = loaded(text.encode())
+    assert "café" in str(expected)
+    for line_end in ("\n", "\r\n", "\r"):
+        assert loaded(text.replace("\n", line_end).encode("utf-8-sig")) == expected
+    for encoding in ("cp1252", "utf-16"):
+        assert "Encoding box" in str(loaded(text.encode(encoding)))
+        assert loaded(text.encode(encoding), encoding) == expected
+    loaded(b"word " * 100_001)
+    assert isinstance(writer.frame.views[1], Notice) and "100,000" in writer.frame.readout
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import llmviz
-from llmviz import LlmvizError
+from llmviz import LlmvizError, LlmvizWarning
 from llmviz.text import code_points, differs_at, graphemes, index_keys, safe_cuts, softmax
 
 FAMILY = "👨\u200d👩\u200d👧"
@@ -27,6 +27,8 @@ FAMILY = "👨\u200d👩\u200d👧"
         ("река", (4, 4, 8)),
         ("河流", (2, 2, 6)),
         ("😀", (1, 1, 4)),
+        ("한글", (2, 2, 6)),
+        (normalize("NFD", "한글"), (2, 6, 18)),
         ("\u0301", (1, 1, 2)),
         ("", (0, 0, 0)),
     ],
@@ -89,6 +91,12 @@ def test_two_tokenizers_cut_the_cup(model):
     assert len(llmviz.load_tokenizer("gpt2").encode("café ☕")) == 5
 
 
+def test_ids_can_be_undone_but_for_a_byte_with_no_token(model):
+    assert model.tokenizer.decode(model.tokenizer.encode("café ☕")) == "café ☕"
+    with pytest.warns(LlmvizWarning, match="dropped"):
+        assert model.tokenizer.decode(model.tokenizer.encode("a\x04b")) == "ab"
+
+
 def predictions(model, prompt):
     """The likeliest next token and its probability, in NFC and then in NFD."""
     for form in ("NFC", "NFD"):
@@ -101,6 +109,10 @@ def test_nfd_changes_the_prediction(model):
     composed, decomposed = predictions(model, "I sent the company my résumé and cover")
     assert composed == (" letter", pytest.approx(0.96, abs=0.01))
     assert decomposed[0] == " the"
+    ids = model.tokenizer.encode(normalize("NFD", "I sent the company my résumé and cover letter"))
+    assert model.tokenizer.pieces(ids[5:12]) == b" re|\xcc|\x81|s|ume|\xcc|\x81".split(b"|")
+    chances = softmax(model.logits(ids[:-1], last=True)[0])
+    assert chances[ids[-1]] == pytest.approx(0.05, abs=0.005)
 
 
 def test_nfd_may_only_weaken_it(model):

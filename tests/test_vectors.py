@@ -1,11 +1,14 @@
 """Cosines, and what chapter 04 says of the real embedding table."""
 
+import sys
+
 import numpy as np
 import pytest
 
 from llmviz import LlmvizError
 from llmviz.formats import dequantize
 from llmviz.text import cosine
+from tests.support.sweep import NOTEBOOKS, run_cells
 
 
 def test_cosine_follows_direction_and_ignores_length():
@@ -31,6 +34,25 @@ def test_cosine_refuses_shapes_that_do_not_fit(a, b):
         cosine(a, b)
 
 
+def chapter():
+    return {f.function.__name__: f for f in run_cells(NOTEBOOKS / "04_embeddings.ipynb")}
+
+
+@pytest.mark.parametrize("numbers", ["float32", "float64"])
+def test_three_runners_race_to_one_answer(offline, numbers):
+    pytest.importorskip("numba")
+    frame = chapter()["race"].set(size=64, numbers=numbers)
+    assert frame.views[0].labels == ["Python loop", "NumPy", "compiled loop"]
+    assert "4,096 multiply-adds" in frame.readout and "3 answers agree" in frame.readout
+
+
+def test_two_can_race_without_numba(offline, monkeypatch):
+    monkeypatch.setitem(sys.modules, "numba", None)
+    race = chapter()["race"]
+    assert "Numba" in str(race.frame.error)
+    assert "2 answers agree" in race.set(size=32, with_compiler=False).readout
+
+
 def row(model, word):
     (vector,) = model.rows(model.tokenizer.encode(" " + word))
     return vector
@@ -54,13 +76,17 @@ def test_words_used_alike_point_alike(model, a, b, expected):
 
 
 def test_neighbours_and_analogies(model):
-    words = ["king", "man", "woman", "Paris", "France", "Italy"]
-    king, man, woman, paris, france, italy = (row(model, word) for word in words)
-    asked = np.array([king, king - man + woman, paris - france + italy])[:, None]
-    parts = np.array_split(np.arange(model.config.vocabulary), 50)
-    cosines = np.hstack([cosine(asked, model.rows(part)) for part in parts])
-    plain, royal, roman = (model.tokenizer.pieces(np.argsort(-each)[:10]) for each in cosines)
-    assert plain[:4] == [b" king", b" King", b"King", b" kings"]
-    assert np.median(cosines[0]) > 0.1
-    assert royal[0] == b" queen"
-    assert not any(b"Rome" in piece for piece in roman)
+    figure = chapter()["neighbours"]
+
+    def nearest(words):
+        return figure.set(words=words).views[0].columns[0]
+
+    king = nearest("king")
+    assert king.labels[:5] == [b" king", b" King", b"King", b" kings", b" queen"]
+    assert king.values[4] == pytest.approx(cosine(row(model, "king"), row(model, "queen")), 1e-3)
+    assert "above 0.17" in figure.frame.readout
+    for minus in "-−":
+        assert nearest(f"king {minus} man + woman").labels[0] == b" queen"
+    assert not any(b"Rome" in piece for piece in nearest("Paris - France + Italy").labels)
+    banks = nearest("bank").labels
+    assert {b" banking", b" bankers"} <= set(banks) and all(b"bank" in b.lower() for b in banks)
