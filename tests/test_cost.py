@@ -58,9 +58,10 @@ def test_tiles_give_what_the_engine_gives(tile, scale):
     assert weighted / total == pytest.approx(whole[0, 0])
 
 
-def test_an_empty_tile_is_refused():
+@pytest.mark.parametrize("tile", [0, 1.5])
+def test_an_impossible_tile_is_refused(tile):
     with pytest.raises(LlmvizError, match="at least one"):
-        next(tiled_attention(np.ones(2), np.ones((3, 2)), np.ones(3), 0))
+        next(tiled_attention(np.ones(2), np.ones((3, 2)), np.ones(3), tile))
 
 
 def test_the_real_cache_is_the_formula_in_float32(model):

@@ -1,6 +1,7 @@
 """What attention costs in arithmetic and memory, and how to do without its square of scores."""
 
 from collections.abc import Iterator
+from numbers import Integral
 
 import numpy as np
 
@@ -38,9 +39,12 @@ def cache_bytes(
 def tiled_attention(
     query: np.ndarray, keys: np.ndarray, values: np.ndarray, tile: int
 ) -> Iterator[tuple[float, float, np.ndarray]]:
-    """One query's attention, `tile` keys at a time. The answer so far is weighted / total."""
-    if tile < 1:
-        raise LlmvizError(f"A tile holds at least one key, not {tile!r}.")
+    """One query's attention, `tile` keys at a time. The answer so far is weighted / total.
+
+    query is (size,) and keys (seen, size). values has a row, or a number, for each key.
+    """
+    if not isinstance(tile, Integral) or tile < 1:
+        raise LlmvizError(f"A tile holds a whole number of keys, at least one, not {tile!r}.")
     largest, total, weighted = -np.inf, 0.0, np.zeros(values.shape[1:])
     for start in range(0, len(keys), tile):
         scores = keys[start : start + tile] @ query / len(query) ** 0.5  # (tile,)
