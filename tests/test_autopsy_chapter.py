@@ -1,6 +1,7 @@
 """Chapter 12: what its figures show, and what its text says of them."""
 
 import runpy
+import struct
 
 import gguf
 import numpy as np
@@ -46,6 +47,10 @@ def test_the_dump_marks_the_bytes_of_each_field(chapter, section, entry, field, 
     frame = chapter["hex_walk"].set(section=section, entry=entry, field=field)
     assert chosen_bytes(frame).startswith(bytes.fromhex(start))
     assert said in frame.readout
+
+
+def test_the_working_puts_the_smallest_byte_first(chapter):
+    assert chapter["hex_walk"]("header", "header", 2)[-1].endswith("16 × 1 + 1 × 256.")
 
 
 def test_the_sections_account_for_every_byte(model):
@@ -101,7 +106,8 @@ def test_counting_llama(chapter):
 
 def test_llama2c_has_28_bytes_and_no_place_for_the_base(chapter):
     row, readout = chapter["two_formats"]("RoPE base")
-    assert len(row.columns[0].data) == 28
+    header = bytes.fromhex(" ".join(cells[1] for cells in row.columns[0].rows))
+    assert struct.unpack("<7i", header) == (576, 1536, 30, 9, 3, 49_152, 8192)
     assert "assumes 10,000" in readout and "= 100,000" in readout
 
 
