@@ -122,6 +122,7 @@ def test_what_is_lost(chapter):
     assert 40 < q5["kl"] / q8["kl"] < 60 and round(q4["kl"] / q5["kl"]) == 3
     assert round((q5["size"] - q4["size"]) / 1e6) == 13
     assert q4["perplexity"] / exact["perplexity"] == pytest.approx(1.1, abs=0.02)
+    assert q4["share"] == pytest.approx(1 / 5, abs=0.03)
     assert q4["chance"] < exact["chance"] / 2 and q5["chance"] > exact["chance"]
 
 
