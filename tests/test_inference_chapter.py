@@ -1,5 +1,6 @@
 """Chapter 14: what its text says of the figures, and its streaming panel in a real browser."""
 
+import inspect
 import re
 import runpy
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from llmviz.text import visible
 from llmviz.viz import GREEN, Notice
 from tests.support.browser import jupyterlab
 from tests.support.sweep import NOTEBOOKS, Sweep, count_passes, run_cells
@@ -49,6 +51,14 @@ def test_hello_in_qwen(chapter):
     assert "shape card" in frame.views[-1].text and "blk.0.ffn_down" in frame.views[-1].text
 
 
+def test_every_line_that_names_an_operation_is_on_the_page(chapter):
+    frames = [chapter[name]() for name in ("the_outside", "the_inside", "the_rest")]
+    frames += [chapter["the_arithmetic"](each) for each in chapter["ARITHMETIC"].values()]
+    shown = "".join(inspect.getsource(view.source) for frame in frames for view in frame[:-1])
+    for op in chapter["steps_through"](0):
+        assert f'tap("{op.name.partition("-")[0]}"' in shown
+
+
 def test_stepping_reaches_every_operation_without_a_pass(chapter, monkeypatch):
     passes = count_passes(monkeypatch)
     steps = [chapter["steps_through"](block) for block in range(30)]
@@ -76,6 +86,11 @@ def test_a_full_context_says_so(chapter):
     assert isinstance(notice, Notice) and "context is full" in notice.text
 
 
+def test_greedy_text_goes_round_in_circles(chapter):
+    (text,), _ = played(chapter["write"], temperature=0.0).views[0].columns
+    assert b"".join(text.pieces).count(chapter["PROMPT"].encode()) == 2
+
+
 def test_a_prompt_that_overfills_the_context_is_refused(chapter):
     frame = played(chapter["write"], context=24, prompt="word " * 30)
     assert "the context has room for 24" in frame.views[0].text
@@ -95,6 +110,8 @@ def test_a_false_answer_is_as_sure_as_a_true_one(chapter):
     assert b"Ankara" in b"".join(true.pieces) and b"Yangon" in b"".join(false.pieces)
     assert np.mean(false.values) == pytest.approx(np.mean(true.values), abs=0.03)
     assert false.values[false.pieces.index(b" Yang")] > true.values[true.pieces.index(b" Ank")]
+    _, right, _ = chapter["true_or_false"]("What is the capital of Australia?")
+    assert b"Canberra" in b"".join(right.pieces)
     _, invented, _ = chapter["true_or_false"]("What is the capital of Zembrovia?")
     assert np.mean(invented.values) < np.mean(true.values) - 0.15
 
@@ -115,33 +132,70 @@ def test_the_picker_switches_and_switches_back(chapter, tiny_model):
     assert picker.frame.readout == opening
 
 
-def test_text_streams_in_the_browser_and_stops(browser):
+# Run in the chapter's kernel. The real model writes, but each token waits for the test to let it
+# through, so the test cannot lose a race with a fast machine or outwait a slow one.
+TURNSTILE = """
+import threading
+import llmviz.viz.streaming
+
+llmviz.viz.streaming.FRAME_SECONDS = -1  # show every token, however soon it comes
+turnstile, real_steps, drawn, writers = threading.Semaphore(0), model.steps, [], []
+
+def one_at_a_time(*args, **options):
+    writers.append(threading.current_thread())
+    for step in real_steps(*args, **options):
+        drawn.append(step.token)
+        yield step
+        turnstile.acquire()
+
+model.steps = one_at_a_time
+"""
+
+
+def in_kernel(page, code):
+    """Run code in the open notebook's kernel, and fail if it raises."""
+    reply = page.evaluate(
+        """async code => {
+            const kernel = window.jupyterapp.shell.currentWidget.sessionContext.session.kernel
+            return (await kernel.requestExecute({code}).done).content
+        }""",
+        code,
+    )
+    assert reply["status"] == "ok", reply
+
+
+def test_text_streams_in_the_browser_and_stops(browser, model):
+    prompt, patient = "Once upon a time, there was", {"timeout": 120_000}
+    ids = model.tokenizer.encode_prompt(prompt)
+    ids += [step.token for step in model.steps(prompt, 3, temperature=0)]
+    chips = [visible(piece) for piece in model.tokenizer.pieces(ids)]
+
     with jupyterlab() as lab:
         lab.open("14_inference.ipynb")
         lab.run_all()
         figure, page = lab.figure("write"), lab.page
         readout = figure.get_by_role("status")
+        text = figure.get_by_role("group", name="The text so far").locator("[dir=auto]")
         start, stop = (figure.get_by_role("button", name=name) for name in ("Start", "Stop"))
-        patient = {"timeout": 120_000}
+        in_kernel(page, TURNSTILE)
 
-        figure.get_by_role("textbox").fill("Once upon a time, there was")
+        figure.get_by_role("button", name="greedy").click()
+        expect(figure.get_by_text("100%")).to_be_visible(**patient)
+        figure.get_by_role("textbox").fill(prompt)
         figure.get_by_role("textbox").press("Enter")
-        expect(readout).to_contain_text("7 tokens so far", **patient)
-        figure.locator(".widget-slider", has_text="Length").get_by_role("slider").press("End")
-        expect(figure.locator(".widget-slider", has_text="Look at")).to_contain_text(
-            "96", **patient
-        )
-
-        def written():
-            return int(re.search(r"Tokens written: (\d+)", readout.inner_text())[1])
+        expect(text).to_have_text(chips[:-3], **patient)
 
         start.click()
-        expect(readout).to_contain_text("Tokens written", **patient)
-        expect(readout).not_to_contain_text(f"written: {written()}.", **patient)
+        for written in (1, 2, 3):
+            in_kernel(page, "turnstile.release()" * (written > 1))
+            expect(text).to_have_text(chips[: len(chips) - 3 + written], **patient)
+            expect(readout).to_contain_text(f"Tokens written: {written}.", **patient)
+        expect(start).to_be_disabled(**patient)
+
         stop.click()
         expect(start).to_be_enabled(**patient)
-        at_stop = written()
-        page.wait_for_timeout(1000)
-        assert 1 < at_stop == written() < 96
-        assert "full length" not in readout.inner_text() and "␣upon" in figure.inner_text()
+        in_kernel(page, "turnstile.release(100); writers[0].join(120)")
+        in_kernel(page, "assert len(drawn) == 3 and not writers[0].is_alive(), drawn")
+        expect(stop).to_be_disabled(**patient)
+        expect(text).to_have_text(chips, **patient)
         assert not page.outside
