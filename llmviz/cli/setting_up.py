@@ -14,6 +14,8 @@ from llmviz.models.sources import default_source
 from llmviz.text import printable
 
 FIRST_CHAPTER = "00_first_token.ipynb"
+# By default a server drops an upload of over 10 MB in silence. This lets a figure explain it.
+LARGE_UPLOADS = "tornado_settings={'websocket_max_message_size': 1_000_000_000}"
 PASS_ON = {"ignore_unknown_options": True}
 
 
@@ -31,9 +33,9 @@ def fetch_if_possible() -> None:
         click.echo(f"{printable(str(error))}\nThe course opens without it.", err=True)
 
 
-def serve(module: str, arguments: list[str], folder: Path) -> None:
+def serve(module: str, arguments: list[str], folder: Path, env: dict | None = None) -> None:
     """Run a server until it ends. Ctrl-C reaches it directly, and it decides what that means."""
-    server = subprocess.Popen([sys.executable, "-m", module, *arguments], cwd=folder)
+    server = subprocess.Popen([sys.executable, "-m", module, *arguments], cwd=folder, env=env)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: server.terminate())
     sys.exit(server.wait())
@@ -60,7 +62,8 @@ def lab(copy_only: bool, arguments: tuple[str, ...]) -> None:
     if not copy_only:
         fetch_if_possible()
         opening = f"--LabApp.default_url=/lab/tree/{FIRST_CHAPTER}"
-        serve("jupyterlab", [f"--ServerApp.root_dir={folder}", opening, *arguments[named:]], folder)
+        options = [f"--ServerApp.root_dir={folder}", f"--ServerApp.{LARGE_UPLOADS}", opening]
+        serve("jupyterlab", [*options, *arguments[named:]], folder)
 
 
 @click.command()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from llmviz.errors import LlmvizError
 from llmviz.models import home, load
+from llmviz.models.packing import CHECKSUMS, verify_pack
 from llmviz.text import byte_size
 
 _PACKAGES = ("numpy", "jupyterlab", "ipywidgets", "jupyterlab_widgets", "matplotlib", "gguf")
@@ -23,6 +24,15 @@ def _package(name: str) -> Finding:
         return Finding(True, name, version(name))
     except PackageNotFoundError:
         return Finding(False, name, f"missing. Run `python -m pip install {name}`.")
+
+
+def _checksums() -> list[Finding]:
+    """A folder that came from `llmviz pack` may have been damaged on its way."""
+    try:
+        files = verify_pack(home()) if (home() / CHECKSUMS).exists() else []
+    except LlmvizError as error:
+        return [Finding(False, "checksums", str(error))]
+    return [Finding(True, "checksums", f"{len(files)} files are whole")] if files else []
 
 
 def _model() -> list[Finding]:
@@ -45,5 +55,6 @@ def examine() -> list[Finding]:
         Finding(True, "python", f"{platform.python_version()} on {machine}"),
         *map(_package, _PACKAGES),
         Finding(True, "model folder", str(home())),
+        *_checksums(),
         *_model(),
     ]

@@ -51,7 +51,8 @@ def choose_weights(
     if path not in WEIGHTS_PATHS:
         raise LlmvizError(f"{path!r} is not a weights path. Use {', '.join(WEIGHTS_PATHS)}.")
     tensors = tensors or file.tensors
-    for kind in {tensor.kind for tensor in tensors.values()}:
+    kinds = {tensor.kind for tensor in tensors.values()} if decode is dequantize else set()
+    for kind in kinds:
         try:
             dequantize(np.zeros(block_size(kind)[1], np.uint8), kind)
         except LlmvizError as error:

@@ -41,7 +41,7 @@ class Cores:
     """The threads that all models in this process share."""
 
     def __init__(self) -> None:
-        self.count: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        self.count: int = numba.config.NUMBA_NUM_THREADS
         self.lock = threading.Lock()  # Numba's fallback threads abort if two callers enter
         self.pool = ThreadPoolExecutor(self.count)
         self._blas, self._users = ThreadpoolController(), 0

@@ -11,7 +11,7 @@ from llmviz.text import decode_text, printable, visible
 from llmviz.viz.theme import WIDTH
 
 Changed = Callable[[Any], None]
-_HALF, _WHOLE = f"{WIDTH // 2 - 14}px", "98%"
+_HALF = f"{WIDTH // 2 - 14}px"
 
 
 def _named(label: str, width: str) -> dict[str, Any]:
@@ -24,6 +24,11 @@ def _caption(option: Any) -> str:
     if isinstance(option, bytes):
         return visible(option)
     return f"{option:,}" if type(option) is int else printable(str(option))
+
+
+def _marked(slider: widgets.Widget) -> widgets.Widget:
+    """A slider that waits to be let go has a hollow handle."""
+    return slider if slider.continuous_update else slider.add_class("llmviz-on-release")
 
 
 def button(label: str, pressed: Callable[[], None], **look: Any) -> widgets.Button:
@@ -94,7 +99,7 @@ class Slider(Control):
         kind = widgets.FloatSlider if self._decimals() else widgets.IntSlider
         look = _named(label, _HALF) | {"readout_format": f",.{self._decimals()}f"}
         ends = {"min": self.low, "max": max(self.low, self.high), "step": self._step()}
-        return kind(setting, **ends, continuous_update=self.live, **look)
+        return _marked(kind(setting, **ends, continuous_update=self.live, **look))
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,7 @@ class Steps(Choice):
         pairs = self._pairs()
         wordy = max(len(caption) for caption, _ in pairs) > 9
         look = _named(label, "520px" if wordy else _HALF) | {"continuous_update": self.live}
-        widget = widgets.SelectionSlider(options=pairs, value=setting, **look)
+        widget = _marked(widgets.SelectionSlider(options=pairs, value=setting, **look))
         return widget.add_class("llmviz-words") if wordy else widget
 
 
@@ -164,7 +169,9 @@ class Text(Control):
         return setting[: self.limit].encode(errors="replace").decode()  # a browser can split 😀
 
     def _widget(self, label: str, setting: Any) -> widgets.Widget:
-        look = _named(label, _WHOLE if self.wide else _HALF) | {"continuous_update": self.live}
+        look = _named(label, _HALF) | {"continuous_update": self.live}
+        if self.wide:  # a row to itself, but for Reset
+            look["layout"]["flex"] = "1 1 86%"
         if self.lines > 1:
             return widgets.Textarea(setting, rows=self.lines, **look)
         return widgets.Text(setting, placeholder="" if self.live else "Type, then Enter", **look)

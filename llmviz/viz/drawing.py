@@ -91,6 +91,9 @@ def _labels(axes: Axes, spots: list[Point | Arrow], lines: list[Line]) -> Iterat
     taken = [Bbox([at - em / 2, at + em / 2]) for at in pixels]
     paths = [np.column_stack([np.asarray(line.xs), np.asarray(line.ys)]) for line in lines]
     paths += [np.array([s.start, s.to], float) for s in spots if isinstance(s, Arrow)]
+    if axes.get_aspect() == 1:  # a plane, whose two axes are drawn through the origin
+        (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+        paths += [np.array([(left, 0), (right, 0)]), np.array([(0, bottom), (0, top)])]
     inked = [Line2D(*axes.transData.transform(path).T).get_path() for path in paths if len(path)]
     for spot, at in zip(spots, pixels, strict=True):
         if not spot.label or not axes.bbox.padded(2).contains(*at):

@@ -14,7 +14,7 @@ from IPython.display import display
 from llmviz.engine import Progress, watching
 from llmviz.errors import UnavailableError
 from llmviz.viz.board import Board, call_with
-from llmviz.viz.controls import Shortcuts, Slider, Steps, button, row_label
+from llmviz.viz.controls import Shortcuts, Slider, Steps, UploadedFile, button, row_label
 from llmviz.viz.frames import Frame, attempt, failed
 from llmviz.viz.markup import HAIRLINE, SMALL, escape, label, page, tag
 from llmviz.viz.panel import Panel
@@ -102,7 +102,9 @@ class Figure:
     def _reset(self, settings: Mapping[str, Any]) -> None:
         with self._lock:
             self._state.clear()
-            self._board.wanted = dict(self._board.defaults)
+            wanted = self._board.wanted.items()  # a preset keeps the reader's file; Reset does not
+            files = {name: each for name, each in wanted if isinstance(each, UploadedFile)}
+            self._board.wanted = dict(self._board.defaults) | (files if settings else {})
             self.set(**settings)
 
     def _refresh(self, moved: str | None = None, asked: bool = False) -> None:

@@ -55,6 +55,7 @@ class Bars(HtmlView):
             for index, value in enumerate(values)
         ]
         text_width = max([7, *map(len, texts)]) * 0.6
+        clipped = f"max-width:{self.label_width + 70}px;overflow:clip;text-overflow:ellipsis"
         rows = []
         for index, value in enumerate(values):
             color = self.color if isinstance(self.color, str) else self.color[index]
@@ -69,7 +70,7 @@ class Bars(HtmlView):
             rows.append(
                 tag(
                     "td",
-                    label(self.labels[index]),
+                    tag("div", label(self.labels[index]), clipped),
                     f"{cell};text-align:right;width:{self.label_width}px",
                 )
                 + tag("td", track, f"{cell};min-width:40px;max-width:none")

@@ -48,7 +48,8 @@ class Chips(HtmlView):
             )
             chip = isolated(visible(piece), look)
             if self.below is not None:
-                chip += tag("span", escape(str(self.below[index])), f"display:block;{SMALL}")
+                caption = escape(str(self.below[index]))
+                chip += tag("span", caption, f"display:block;padding:0 3px;{SMALL}")
             box = "display:inline-block;text-align:center" + ";opacity:0.35" * (index in faded)
             chips.append(tag("span", chip, box, self.tips[index] if self.tips else ""))
         row = tag("div", " ".join(chips), "display:flex;flex-wrap:wrap;gap:4px 3px")
@@ -99,7 +100,7 @@ class Code(HtmlView):
         looks = {
             Token.Comment: "opacity:0.65",
             Token.String.Doc: "opacity:0.65",
-            Token.String: f"color:{GREEN}",
+            Token.String: f"background:{tint(GREEN, 0.18)}",
             Token.Keyword: f"color:{PINK};font-weight:600",
             Token.Name.Function: "font-weight:700",
         }
@@ -110,7 +111,7 @@ class Code(HtmlView):
             lines[-1:] = [lines[-1] + parts[0], *parts[1:]]
         highlight = f"background:{tint(ORANGE, 0.28)}"
         rows = [
-            tag("div", line or " ", highlight if self.mark and self.mark in plain else "")
+            tag("div", line if plain else " ", highlight if self.mark and self.mark in plain else "")
             for line, plain in zip(lines, text.split("\n"), strict=False)
         ]
         look = f"{MONO};font-size:0.86em;white-space:pre;overflow-x:auto;padding:6px 8px"

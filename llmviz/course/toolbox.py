@@ -1,0 +1,74 @@
+"""What a learner's block is handed, in place of the engine's own `Layer`."""
+
+import numpy as np
+
+from llmviz.engine import Layer
+
+NORMS = ("attn_norm", "ffn_norm")
+# Each matrix, and what a trace calls its product. V is recorded as it enters attention.
+MATRICES = {
+    "attn_q": "Qcur",
+    "attn_k": "Kcur",
+    "attn_v": None,
+    "attn_output": "attn_out",
+    "ffn_gate": "ffn_gate",
+    "ffn_up": "ffn_up",
+    "ffn_down": "ffn_out",
+}
+
+
+class Toolbox:
+    """One block's weights and parts. It records what passes, so the learner needs no taps."""
+
+    def __init__(self, layer: Layer) -> None:
+        self._layer, self._config = layer, layer.config
+        self.head_size = layer.config.head_size
+
+    def __repr__(self) -> str:
+        config = self._config
+        return f"<tools: {config.heads} heads and {config.kv_heads} KV heads of {self.head_size}>"
+
+    def _checked(self, what: str, x: np.ndarray, *sizes: int) -> np.ndarray:
+        shape = (len(self._layer.positions), *sizes)
+        if np.shape(x) != shape:
+            raise ValueError(f"{what} must have shape {shape}, but has {np.shape(x)}.")
+        return np.asarray(x, np.float32)
+
+    def norm(self, name: str, x: np.ndarray) -> np.ndarray:
+        """RMSNorm with the weights called `name`."""
+        if name not in NORMS:
+            raise ValueError(f"The norms are {' and '.join(NORMS)}, not {name!r}.")
+        x = self._checked(f"The input of {name}", x, self._config.width)
+        if name == "ffn_norm":
+            self._layer.tap("ffn_inp", x)
+        return self._layer.tap(name, self._layer.norm(name, x))
+
+    def project(self, name: str, x: np.ndarray) -> np.ndarray:
+        """x @ matrix.T for the matrix called `name`: (tokens, inputs) to (tokens, outputs)."""
+        if name not in MATRICES:
+            raise ValueError(f"The matrices are {', '.join(MATRICES)}, not {name!r}.")
+        inputs = self._config.block_shapes()[f"{name}.weight"][1]
+        y = self._layer.project(name, self._checked(f"The input of {name}", x, inputs))
+        if traced := MATRICES[name]:
+            by_head = traced in ("Qcur", "Kcur")
+            self._layer.tap(traced, y.reshape(len(y), -1, self.head_size) if by_head else y)
+        return y
+
+    def rope(self, x: np.ndarray) -> np.ndarray:
+        """Turn (tokens, heads, head_size) by each token's position."""
+        if np.ndim(x) != 3 or x.shape[-1] != self.head_size:
+            raise ValueError(f"rope takes (tokens, heads, {self.head_size}), not {np.shape(x)}.")
+        return self._layer.ops.rope(x, self._layer.angles, "neighbours")
+
+    def attend(self, q: np.ndarray, k: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """Add k and v to the cache, then attend to all that it holds, under the causal mask."""
+        layer, config = self._layer, self._config
+        q = layer.tap("Qcur_rope", self._checked("q", q, config.heads, self.head_size))
+        k = layer.tap("Kcur_rope", self._checked("k", k, config.kv_heads, self.head_size))
+        v = layer.tap("Vcur", self._checked("v", v, config.kv_heads, self.head_size))
+        k, v = layer.ops.update_cache(layer.cache, layer.index, k, v)
+        return layer.tap("kqv", layer.ops.attention(q, k, v, layer.mask, tap=layer.tap))
+
+    def swiglu(self, gate: np.ndarray, up: np.ndarray) -> np.ndarray:
+        """The gate's SiLU, times up."""
+        return self._layer.tap("ffn_swiglu", self._layer.ops.swiglu(gate, up))

@@ -1,0 +1,84 @@
+"""Chapter 16: each bug does harm, the cases can be told apart, and a flip stays in memory."""
+
+import hashlib
+
+import numpy as np
+import pytest
+
+from llmviz import LlmvizError
+from llmviz.course import BUGS, flip_bit
+from tests.support.sweep import NOTEBOOKS, plain, run_cells
+
+FIRST = {
+    "wrong RoPE pairs": ("prompt", "Qcur_rope-0"),
+    "no causal mask": ("prompt", "kq_mask"),
+    "no scaling": ("prompt", "kq_soft_max-0"),
+    "cache off by one": ("next token", "kq-0"),
+    "KV heads grouped wrongly": ("prompt", "kq-0"),
+    "unmasked padding": ("prompt", "inp_pos"),
+    "NFD input": ("prompt", "inp_tokens"),
+    "cut mid-character": ("prompt", "inp_tokens"),
+    "no chat template": ("prompt", "inp_tokens"),
+}
+
+
+@pytest.fixture(scope="module")
+def cells():
+    cells = {"__name__": "__main__"}
+    run_cells(NOTEBOOKS / "16_silent_bugs.ipynb", cells)
+    return cells
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_each_bug_changes_the_output_from_its_own_place(cells, name):
+    patient = cells["examined"](cells["MESSAGE"])
+    symptoms = patient.symptoms(BUGS[name])
+    assert symptoms.divergence.mean() > 0.03 and symptoms.first == FIRST[name]
+    assert (symptoms.reply == patient.reply) == (name == "cache off by one")
+
+
+def test_no_bug_is_no_difference(cells):
+    symptoms = cells["examined"](cells["MESSAGE"]).symptoms(lambda setup: setup)
+    assert symptoms.first is None and symptoms.divergence.max() < 1e-9
+
+
+def test_plain_english_hides_the_bugs_of_unicode(cells):
+    patient = cells["examined"]("Name a resume")
+    assert not any(patient.symptoms(BUGS[n]).first for n in ("NFD input", "cut mid-character"))
+
+
+def test_the_cases_can_be_told_apart_and_keep_their_secret(cells):
+    shown = {}
+    for number, hidden in enumerate(cells["CASES"], 1):
+        frame = cells["mystery"].set(case=number)
+        assert hidden not in repr(plain(frame.views)) + frame.readout
+        shown[hidden] = frame.readout.partition("First")[2], repr(plain(frame.views[-1]))
+        assert cells["mystery"].set(diagnosis=f"case {number}: {hidden}").views[-1].text.startswith("Yes")
+        wrong = f"case {number}: {cells['CASES'][number - 2]}"
+        assert cells["mystery"].set(diagnosis=wrong).views[-1].text.startswith("No")
+    assert len(set(shown.values())) == len(BUGS)
+    assert "\\\\xcc" in shown["NFD input"][1] and "\\\\xef" in shown["cut mid-character"][1]
+
+
+def test_the_loss_is_fooled_twice(cells):
+    losses = dict(zip(["healthy", *BUGS], cells["losses"](cells["PARAGRAPH"]), strict=False))
+    assert losses["no causal mask"] < losses["healthy"] / 3
+    assert losses["cache off by one"] == pytest.approx(losses["healthy"])
+
+
+def test_a_scales_bit_harms_more_than_a_weights_and_the_file_is_untouched(cells, model):
+    before = hashlib.sha256(model.file.path.read_bytes()).digest()
+    assert "changes 1 of" in cells["one_bit"].set(byte=10, bit=7).readout
+    _, (old, new) = cells["damaged"]("token_embd.weight", 1, 6)
+    assert float(new[:2].view("<f2")[0]) / float(old[:2].view("<f2")[0]) == 65_536
+    harm = cells["harm_of_each_bit"]("token_embd.weight")
+    assert harm[14] > 0.5 and harm[16:].max() < 0.1
+    assert hashlib.sha256(model.file.path.read_bytes()).digest() == before
+
+
+def test_exactly_one_bit_is_flipped(model):
+    tensor = model.tensors["blk.0.attn_k.weight"]
+    changed = np.unpackbits(flip_bit(tensor, 700, 2).data ^ tensor.data, bitorder="little")
+    assert np.flatnonzero(changed).tolist() == [8 * 700 + 2]
+    with pytest.raises(LlmvizError, match="has bytes 0 to"):
+        flip_bit(tensor, tensor.nbytes, 0)
