@@ -1,5 +1,7 @@
 """Scoring a model's predictions, and improving a very small model by gradient descent."""
 
+from numbers import Integral
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -61,14 +63,22 @@ def pair_shares(ids: ArrayLike, vocabulary: int) -> np.ndarray:
     return counts / counts.sum()
 
 
+def _check_training(seen: np.ndarray, rate: float, steps: int) -> None:
+    if np.ndim(seen) != 2 or not np.isclose(seen.sum(), 1) or seen.min() < 0:
+        raise LlmvizError("Train on a table of shares that add up to 1, as `pair_shares` gives.")
+    if not (0 < rate < np.inf and isinstance(steps, Integral) and steps >= 0):
+        raise LlmvizError(f"Give a rate above 0 and a count of steps, not {rate!r} and {steps!r}.")
+
+
 def train_bigram(seen: np.ndarray, rate: float, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """Fit a table of logits to `pair_shares`. Gives the weights and loss at steps 0 to `steps`."""
+    _check_training(seen, rate, steps)
     weights = np.zeros(seen.shape)  # (vocabulary, vocabulary): a row of logits for each token
     history, losses = [], []
     for _ in range(steps + 1):
         history.append(weights)
         losses.append(-(seen * log_softmax(weights)).sum())  # the average surprise
-        expected = softmax(weights) * seen.sum(axis=1, keepdims=True)  # each pair's share
+        expected = softmax(weights) * seen.sum(axis=1, keepdims=True)  # the model's `seen`
         gradient = expected - seen
         weights = weights - rate * gradient
     return np.array(history), np.array(losses)

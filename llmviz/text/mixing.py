@@ -1,6 +1,7 @@
 """Toy ways for one token to reach another: a blend, a fading state, and the hops between them."""
 
 import math
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +26,11 @@ def _check_share(name: str, share: float) -> None:
 def mix(word: ArrayLike, context: ArrayLike, alpha: float) -> np.ndarray:
     """The vector that lies a share `alpha` of the way from `word` to `context`."""
     _check_share("α", alpha)
-    return (1 - alpha) * np.asarray(word, float) + alpha * np.asarray(context, float)
+    word, context = np.asarray(word, float), np.asarray(context, float)  # (..., width) each
+    try:
+        return (1 - alpha) * word + alpha * context
+    except ValueError:
+        raise LlmvizError(f"Cannot mix shapes {word.shape} and {context.shape}.") from None
 
 
 def flat_triangle(apex: ArrayLike, left: ArrayLike, right: ArrayLike) -> np.ndarray:
@@ -33,6 +38,8 @@ def flat_triangle(apex: ArrayLike, left: ArrayLike, right: ArrayLike) -> np.ndar
 
     `apex` goes to the origin, and the other two lie level with each other above it.
     """
+    if np.ndim(apex) != 1 or not np.shape(apex) == np.shape(left) == np.shape(right):
+        raise LlmvizError("A triangle needs three vectors of the same width.")
     sides = np.array([left, right], float) - np.asarray(apex, float)  # (2, width)
     base = sides[1] - sides[0]
     across = base / (np.linalg.norm(base) or 1)
@@ -53,7 +60,10 @@ def recurrence(inputs: ArrayLike, gamma: float) -> np.ndarray:
 def retention(gamma: float, distance: ArrayLike) -> np.ndarray:
     """The share of an input that `recurrence` still holds, `distance` tokens later."""
     _check_share("γ", gamma)
-    return gamma ** np.asarray(distance, float)
+    distance = np.asarray(distance, float)
+    if (distance < 0).any():
+        raise LlmvizError("A distance cannot be negative: the state holds no later tokens.")
+    return gamma**distance
 
 
 def horizon(gamma: float, threshold: float = 0.01) -> int:
@@ -70,8 +80,8 @@ def stops(architecture: str, distance: int) -> list[int]:
     """A shortest way from `distance` tokens back to the newest token, as distances; [] if none."""
     if architecture not in _REACH:
         raise LlmvizError(f"{architecture!r} is not one of: {', '.join(_REACH)}.")
-    if distance < 1:
-        raise LlmvizError(f"The distance must be 1 or more, not {distance!r}.")
+    if not isinstance(distance, Integral) or distance < 1:
+        raise LlmvizError(f"The distance must be a whole number, 1 or more, not {distance!r}.")
     reach, repeats = _REACH[architecture]
     if distance <= reach:
         return [distance, 0]
