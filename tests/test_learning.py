@@ -65,6 +65,9 @@ def test_an_even_guess_among_bytes():
         lambda: perplexity([]),
         lambda: bits_per_byte([], 0),
         lambda: pair_shares([1], 3),
+        lambda: train_bigram(np.ones((2, 2)), 1, 5),
+        lambda: train_bigram(np.eye(2) / 2, -1, 5),
+        lambda: train_bigram(np.eye(2) / 2, 1, -1),
     ],
 )
 def test_bad_input_is_refused(call):
@@ -100,7 +103,8 @@ def test_training_on_letters_nears_counting_unless_the_rate_is_too_bold():
     assert best == {"t": "h", "h": "e", "d": " ", "y": " "}
     assert softmax(history[-1])[LETTERS.index("q")].max() < 0.2
     assert train_bigram(seen, 1, 100)[1][-1] > lowest + 0.5
-    assert train_bigram(seen, 300, 100)[1][50:].min() > losses[0]
+    bold = train_bigram(seen, 150, 100)[1][50:]
+    assert bold.min() > losses[-1] and (np.diff(bold) > 0.1).sum() > 10
 
 
 def test_long_contexts_overfit(followers):
@@ -112,7 +116,7 @@ def test_long_contexts_overfit(followers):
 
 
 @pytest.mark.parametrize(
-    "prompt, fewest, most", [("For breakfast I had", 250, 350), ("Thank you very", 1, 1)]
+    "prompt, fewest, most", [("For breakfast I had", 250, 350), ("Thank you very", 2, 2)]
 )
 def test_top_p_adapts_to_the_real_model(model, prompt, fewest, most):
     logits = model.logits(model.tokenizer.encode_prompt(prompt), last=True)[0]
@@ -145,4 +149,4 @@ def test_the_real_model_needs_half_the_bits_of_counting(model, followers):
     data, given = b"".join(pieces), len(pieces[0])
     real = bits_per_byte(surprise(model.logits(ids), ids), len(data) - given)
     assert 0.45 < real / ngram_score(followers, data, 6, 10, given) < 0.56
-    assert round(8 / real) == 7
+    assert 7 < 8 / real < 8

@@ -7,10 +7,17 @@ import numpy as np
 import pytest
 
 from llmviz import LlmvizError
-from llmviz.engine import KVCache
-from llmviz.text import softmax
 from llmviz.text.mixing import flat_triangle, hops, horizon, mix, recurrence, retention, stops
 from llmviz.text.vectors import cosine
+from tests.support.sweep import NOTEBOOKS, count_passes, run_cells
+
+
+@pytest.fixture(scope="module")
+def chapter():
+    names = {"__name__": "__main__"}
+    run_cells(NOTEBOOKS / "07_mixing.ipynb", names)
+    yield names
+    names.clear()
 
 
 @pytest.mark.parametrize("alpha, apart", [(0, 0), (0.6, 1.12)])
@@ -64,6 +71,10 @@ def test_hops(distance):
     "function, arguments",
     [
         (mix, ([0], [1], 1.5)),
+        (mix, ([0, 1], [1, 2, 3], 0.5)),
+        (flat_triangle, ([0, 1], [1, 2], [1, 2, 3])),
+        (retention, (0.9, [1, -1])),
+        (stops, ("recurrence", 2.5)),
         (recurrence, ([1], -0.1)),
         (retention, (math.nan, 1)),
         (horizon, (1.0,)),
@@ -89,23 +100,26 @@ def test_a_quarter_of_river_turns_bank_from_loan_to_lake(model):
     assert not any(watery(savings, alpha) for alpha in (0.3, 0.6, 1))
 
 
-def test_the_real_banks_part_but_not_steadily(model):
-    def by_block(second):
-        ids = model.tokenizer.encode_prompt(f"the river bank and the {second} bank")
-        seen = model.trace(ids, ["embd", "l_out-*"])
-        return np.array([cosine(x[2], x[6]) for x in seen.values()])
-
-    differ, alike = by_block("savings"), by_block("river")
+def test_the_real_banks_part_but_not_steadily(chapter):
+    differ, alike = (cosine(*chapter["two_banks"](w).swapaxes(0, 1)) for w in ("savings", "river"))
     assert differ[[0, 8, -1]] == pytest.approx([1, 0.75, 0.83], abs=0.005)
     assert alike[8] == pytest.approx(0.96, abs=0.005)
     assert (alike - differ)[9:].min() < 0.02
 
 
-def test_real_recall_does_not_fade(model):
-    encode, cache = model.tokenizer.encode, KVCache()
-    filler = encode(" A van stopped outside the bakery, and the ferry was late again." * 50)
-    model.logits(encode("The password is walnut.") + filler[:500], cache=cache, last=True)
-    for length in (505, 55):
-        cache.truncate(length)
-        scores = model.logits(encode("\nThe password is"), cache=cache, last=True)[0]
-        assert softmax(scores)[encode(" walnut")[0]] > 0.5
+def test_real_recall_does_not_fade(chapter):
+    distances, recalls, untold, answer = chapter["measure_recall"](chapter["secret"])
+    assert answer == b" walnut" and distances[[0, -1]].tolist() == [10, 505]
+    assert min(recalls) > 0.7 and abs(recalls[0] - recalls[-1]) < 0.03 and untold < 1e-4
+
+
+def test_the_story_needs_the_word_44_back(chapter):
+    assert chapter["told"][-1 - 44] == "walnut."
+
+
+def test_no_slider_runs_the_model(chapter, monkeypatch):
+    passes = count_passes(monkeypatch)
+    assert not chapter["real_blending"].set(alpha=0.1).error
+    assert not chapter["parting"].set(blocks=20).error
+    assert not chapter["real_fading"].set(gamma=0.7, amount=350).error
+    assert not passes
