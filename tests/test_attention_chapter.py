@@ -78,15 +78,28 @@ def test_measuring_finds_the_two_heads(chapter):
     assert chapter["best_head"]("copying") == (18, 6)
     _, again, habits = chapter["survey"]()
     assert len(again) == 19 and 2 <= (habits["copying"] > 0.5).sum() <= 6
+    assert habits["sink"].mean() == pytest.approx(0.45, abs=0.005)
 
 
 def test_one_head_matters_on_the_list_but_not_on_prose(chapter):
-    again, (whole, prose) = chapter["survey"]()[1], chapter["surprises"]()
+    again, (whole, prose, _) = chapter["survey"]()[1], chapter["measure"]()
     assert whole[again].mean() == pytest.approx(1.17, abs=0.05)
     for habit, loss in {"previous token": 4.36, "copying": 2.19, "sink": 1.17}.items():
-        listed_off, prose_off = chapter["surprises"](*chapter["best_head"](habit))
+        listed_off, prose_off, (_, name) = chapter["measure"](*chapter["best_head"](habit))
+        assert name > 0.5, habit
         assert listed_off[again].mean() == pytest.approx(loss, abs=0.1), habit
         assert prose_off.mean() == pytest.approx(prose.mean(), abs=0.06), habit
+
+
+def test_the_copying_head_needs_the_previous_token_head(chapter):
+    assert chapter["measure"]()[2] == pytest.approx([0.91, 0.65], abs=0.005)
+    assert chapter["measure"](16, 0)[2][0] == pytest.approx(0.26, abs=0.005)
+
+
+def test_a_long_prompt_is_cut_and_says_so(chapter):
+    figure = chapter["looking_back"]
+    assert "Only the first 24 tokens" in figure.set(prompt="1234567890" * 4, token=-1).readout
+    assert "Only" not in figure.set(prompt=chapter["PROMPT"]).readout
 
 
 def test_the_loss_falls_without_the_mask(chapter):

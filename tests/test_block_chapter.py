@@ -72,6 +72,12 @@ def test_paris_arrives_late(chapter, model):
     assert rank[:23].min() > 2000 and np.argmax(rank == 1) == 27
 
 
+def test_the_lens_always_has_a_bar_for_the_answer(chapter):
+    for block in (0, 25, 29):
+        bars = chapter["logit_lens"](block=block)[0].columns[1]
+        assert bars.labels.count(b" Paris") == 1
+
+
 def test_the_name_leaps_at_block_23_and_leads_only_at_the_end(chapter):
     rank = ranks(chapter["lens"](chapter["PROMPT"]))
     assert rank[22] > 20 * rank[23] and np.argmax(rank == 1) == 29

@@ -88,3 +88,10 @@ def test_the_stripe_goes_without_rope(chapter):
     usual, without = (chapter["measure"](change)[1][16 * 9] for change in ("nothing", "no RoPE"))
     assert np.diagonal(usual, -1)[1:].mean() > 0.8
     assert np.diagonal(without, -1)[1:].mean() < 0.2
+    doubled = np.diagonal(chapter["measure"]("double")[1][16 * 9], -1)[1:]
+    assert doubled.min() < 0.2 and doubled.max() > 0.7
+
+
+def test_the_worked_examples(chapter):
+    assert chapter["turned"](np.array([1.0, 0]), 3) == pytest.approx([0.5, 0.87], abs=0.005)
+    assert rope_frequencies(12, 1000)[:3] == pytest.approx([1, 0.32, 0.1], abs=0.005)
