@@ -1,6 +1,7 @@
 """Chapter 11: the size of a KV cache, and one step of attention that uses it."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -35,10 +36,19 @@ def _attend(query: np.ndarray, keys: np.ndarray, values: np.ndarray) -> np.ndarr
 
 
 def _step(
-    query: np.ndarray, key: np.ndarray, value: np.ndarray, keys: np.ndarray, values: np.ndarray
+    query: np.ndarray,
+    key: np.ndarray,
+    value: np.ndarray,
+    keys: np.ndarray,
+    values: np.ndarray,
+    slip: str = "",
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    keys, values = np.vstack([keys, key]), np.vstack([values, value])
-    return _attend(query, keys, values), keys, values
+    order = -1 if slip == "new first" else 1
+    old = keys, values
+    new = np.vstack([keys, key][::order]), np.vstack([values, value][::order])
+    query = query * len(query) ** 0.5 if slip == "unscaled" else query
+    output = _attend(query, *(old if slip == "not itself" else new))
+    return output, *(old if slip == "old cache" else new)
 
 
 EXERCISES = [
@@ -51,9 +61,7 @@ EXERCISES = [
                 lambda *sizes: _size(*sizes) // 2
             ),
             "You counted the query heads. Only the KV heads are stored.": (
-                lambda tokens, blocks, width, heads, kv_heads, bits: _size(
-                    tokens, blocks, width, heads, heads, bits
-                )
+                lambda *sizes: _size(*sizes) * sizes[3] // sizes[4]  # heads for each KV head
             ),
             "That is the size in bits. There are 8 in a byte.": lambda *sizes: 8 * _size(*sizes),
             "That is one block's cache. Every block has its own.": (
@@ -72,23 +80,16 @@ EXERCISES = [
         cases=_steps,
         mistakes={
             "A token attends to itself too. Add its key and value before you take the scores.": (
-                lambda q, k, v, keys, values: (
-                    _attend(q, keys, values),
-                    *_step(q, k, v, keys, values)[1:],
-                )
+                partial(_step, slip="not itself")
             ),
             "Divide the scores by the square root of the head size.": (
-                lambda q, *rest: _step(q * len(q) ** 0.5, *rest)
+                partial(_step, slip="unscaled")
             ),
             "The output is right, but you returned the old cache. Return the longer one.": (
-                lambda q, k, v, keys, values: (_step(q, k, v, keys, values)[0], keys, values)
+                partial(_step, slip="old cache")
             ),
             "The new key and value go after the cached ones, not before them.": (
-                lambda q, k, v, keys, values: (
-                    _step(q, k, v, keys, values)[0],
-                    np.vstack([k, keys]),
-                    np.vstack([v, values]),
-                )
+                partial(_step, slip="new first")
             ),
         },
         hints=[

@@ -35,7 +35,8 @@ def _runs(rng: np.random.Generator) -> Iterator[tuple]:
     yield ToyModel(11), [1, 2, 3], 8, 0, 3  # with no room at all
     yield ToyModel(11), [5], 0, 0, 100
     for _ in range(10):
-        prompt, stop_id, context = rng.integers(0, 13, 3).tolist(), *rng.integers(4, 13, 2).tolist()
+        prompt = rng.integers(0, 13, 3).tolist()
+        stop_id, context = rng.integers(4, 13, 2).tolist()
         yield ToyModel(13), prompt, 6, stop_id, context
 
 
