@@ -9,7 +9,7 @@ from llmviz import LlmvizError, UnavailableError, viz
 from llmviz.course import LazyModel
 from llmviz.viz import Button, Chips, Curve, Notice, Prose, Slider, Text, Upload, explore, show
 from llmviz.viz.canvas import Canvas
-from tests.support.sweep import Sweep, upload, count_passes
+from tests.support.sweep import Sweep, count_passes, upload
 
 
 def test_a_callback_that_fails_only_at_a_sliders_end_fails_the_sweep():
@@ -68,7 +68,7 @@ def test_an_upload_and_a_long_paste():
     assert frame.readout == "aaaaa" and "first 5 of 99" in frame.views[0].text
     upload(reader._board.widgets["file"], "a.txt", b"\xef\xbb\xbfa\r\nb")
     assert reader.frame.readout == "a\nb"
-    reader._board.widgets["file"].value = ({"name": "b.txt", "content": b"caf\xe9"},)
+    upload(reader._board.widgets["file"], "b.txt", b"caf\xe9")
     assert isinstance(reader.frame.error, LlmvizError)
 
 

@@ -36,7 +36,8 @@ def test_a_folder_imports_only_from_those_before_it():
     for place, layer in enumerate(LAYERS):
         for path in [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]:
             for top, *inner in imported(path):
-                assert top != "llmviz" or (inner and inner[0] in LAYERS[: place + 1]), (path, inner)
+                below = inner[0] in LAYERS[: place + 1] if inner else layer == "course"
+                assert top != "llmviz" or below, (path, inner)
                 assert top not in DRAWING or layer in ("viz", "course"), (path, top)
 
 

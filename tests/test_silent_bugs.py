@@ -53,7 +53,12 @@ def test_the_cases_can_be_told_apart_and_keep_their_secret(cells):
         frame = cells["mystery"].set(case=number)
         assert hidden not in repr(plain(frame.views)) + frame.readout
         shown[hidden] = frame.readout.partition("First")[2], repr(plain(frame.views[-1]))
-        assert cells["mystery"].set(diagnosis=f"case {number}: {hidden}").views[-1].text.startswith("Yes")
+        assert (
+            cells["mystery"]
+            .set(diagnosis=f"case {number}: {hidden}")
+            .views[-1]
+            .text.startswith("Yes")
+        )
         wrong = f"case {number}: {cells['CASES'][number - 2]}"
         assert cells["mystery"].set(diagnosis=wrong).views[-1].text.startswith("No")
     assert len(set(shown.values())) == len(BUGS)

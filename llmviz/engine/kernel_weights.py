@@ -74,7 +74,13 @@ class Cores:
                     self._limit.restore_original_limits()
 
 
-cores = cache(Cores)
+_made, _making = cache(Cores), threading.Lock()
+
+
+def cores() -> Cores:
+    """The one `Cores`, even if two threads are the first to ask."""
+    with _making:
+        return _made()
 
 
 def _few_tokens(kind: int, stored: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:

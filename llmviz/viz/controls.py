@@ -169,7 +169,8 @@ class Text(Control):
         return setting[: self.limit].encode(errors="replace").decode()  # a browser can split 😀
 
     def _widget(self, label: str, setting: Any) -> widgets.Widget:
-        look = _named(label, _HALF) | {"continuous_update": self.live}
+        look = _named(label, _HALF)
+        look["continuous_update"] = self.live
         if self.wide:  # a row to itself, but for Reset
             look["layout"]["flex"] = "1 1 86%"
         if self.lines > 1:

@@ -11,7 +11,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Polygon, Rectangle
 from matplotlib.text import Text
-from matplotlib.transforms import Bbox, IdentityTransform
+from matplotlib.transforms import IdentityTransform
 
 from llmviz.text import printable
 from llmviz.viz.plots import Arrow, Curve, HeatMap, Line, Plane, Plot, Point
@@ -84,17 +84,29 @@ def _series(line: Line, floor: float) -> Iterator[Artist]:
     yield Line2D(xs, ys, color=line.color, **STYLES[line.style])
 
 
+def _along(path: np.ndarray) -> np.ndarray:
+    """Dots every few pixels along a path: (corners, 2) to (dots, 2)."""
+    path = path[np.isfinite(path).all(axis=1)]
+    if len(path) < 2:
+        return path
+    travelled = np.append(0, np.hypot(*np.diff(path, axis=0).T).cumsum())
+    stops = np.linspace(0, travelled[-1], int(min(travelled[-1] / 5, 600)) + 2)
+    return np.column_stack([np.interp(stops, travelled, along) for along in path.T])
+
+
 def _labels(axes: Axes, spots: list[Point | Arrow], lines: list[Line]) -> Iterator[Artist]:
     """Set each label on the side of its point where it covers least and stays in the frame."""
+    if not any(spot.label for spot in spots):
+        return
     em = FONT * axes.figure.dpi / 72
     pixels = [axes.transData.transform(place_of(spot)) for spot in spots]
-    taken = [Bbox([at - em / 2, at + em / 2]) for at in pixels]
+    taken = np.array([[at - em / 2, at + em / 2] for at in pixels])  # (boxes, corners, 2)
     paths = [np.column_stack([np.asarray(line.xs), np.asarray(line.ys)]) for line in lines]
     paths += [np.array([s.start, s.to], float) for s in spots if isinstance(s, Arrow)]
     if axes.get_aspect() == 1:  # a plane, whose two axes are drawn through the origin
         (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
         paths += [np.array([(left, 0), (right, 0)]), np.array([(0, bottom), (0, top)])]
-    inked = [Line2D(*axes.transData.transform(path).T).get_path() for path in paths if len(path)]
+    ink = np.vstack([np.zeros((0, 2)), *(_along(axes.transData.transform(path)) for path in paths)])
     for spot, at in zip(spots, pixels, strict=True):
         if not spot.label or not axes.bbox.padded(2).contains(*at):
             continue
@@ -104,16 +116,14 @@ def _labels(axes: Axes, spots: list[Point | Arrow], lines: list[Line]) -> Iterat
             heading = at - axes.transData.transform(np.asarray(spot.start, float))
             sides = sides[np.argsort(-(sides @ heading) / np.hypot(*sides.T), kind="stable")]
         centres = at + sides * (half + np.where(sides.all(axis=1), 0.52, 0.7)[:, None] * em)
-        boxes = [Bbox([centre - half, centre + half]) for centre in centres]
-
-        def cost(box: Bbox) -> int:
-            outside = not all(axes.bbox.contains(*corner) for corner in box.get_points())
-            crossed = sum(path.intersects_bbox(box, filled=False) for path in inked)
-            return 20 * outside + 5 * box.count_overlaps(taken) + crossed
-
-        best = min(boxes, key=cost)
-        taken.append(best)
-        x, y = best.get_points().mean(axis=0)
+        lows, highs = centres - half, centres + half  # (sides, 2)
+        outside = ((lows < axes.bbox.min) | (highs > axes.bbox.max)).any(axis=1)
+        overlaps = ((lows[:, None] < taken[:, 1]) & (highs[:, None] > taken[:, 0])).all(axis=2)
+        crossings = (np.abs(ink - centres[:, None]) < half).all(axis=2)  # (sides, dots of ink)
+        cost = 20 * outside + 5 * overlaps.sum(axis=1) + np.sqrt(crossings.sum(axis=1)) / 3
+        best = cost.argmin()
+        taken = np.append(taken, [[lows[best], highs[best]]], axis=0)
+        x, y = centres[best]
         text = _text(x, y, spot.label, ha="center", va="center", transform=IdentityTransform())
         yield text
 

@@ -111,7 +111,9 @@ class Code(HtmlView):
             lines[-1:] = [lines[-1] + parts[0], *parts[1:]]
         highlight = f"background:{tint(ORANGE, 0.28)}"
         rows = [
-            tag("div", line if plain else " ", highlight if self.mark and self.mark in plain else "")
+            tag(
+                "div", line if plain else " ", highlight if self.mark and self.mark in plain else ""
+            )
             for line, plain in zip(lines, text.split("\n"), strict=False)
         ]
         look = f"{MONO};font-size:0.86em;white-space:pre;overflow-x:auto;padding:6px 8px"

@@ -133,3 +133,17 @@ def jupyterlab(env=None, width=1280, height=720):
         ]
         with server(command, port, env) as log, browser_page(width, height) as page:
             yield Lab(page, f"http://127.0.0.1:{port}", scratch / "course", log)
+
+
+@contextmanager
+def lecture(chapter, *options):
+    """`llmviz lecture`, open at its first slide."""
+    port = free_port()
+    command = [sys.executable, "-m", "llmviz", "lecture", chapter, "--no-browser", *options]
+    with server([*command, f"--port={port}", "--Voila.ip=127.0.0.1"], port), browser_page() as page:
+        page.goto(f"http://127.0.0.1:{port}/")
+        page.wait_for_function(
+            """() => document.querySelector('.slide') && !document.querySelector('#loading') &&
+                document.querySelectorAll('.slide.figure:not(:has([role=status]))').length == 0"""
+        )
+        yield page

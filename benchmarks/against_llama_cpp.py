@@ -1,0 +1,107 @@
+"""llmviz and native llama.cpp in turn, on the same files and threads; then memory and start-up.
+
+Usage: python -m benchmarks.against_llama_cpp NATIVE_PYTHON FOLDER [CASE...]
+
+NATIVE_PYTHON has llama-cpp-python, built for this processor; see docs/performance.md. FOLDER
+keeps the random-weight files, 10 GB. The cases are smollm2, 8b, memory and start.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import psutil
+
+from benchmarks.random_model import write_random_model
+from llmviz.models import find, open_file
+
+THREADS = int(os.environ.get("NUMBA_NUM_THREADS", psutil.cpu_count(logical=False)))
+ENVIRONMENT = os.environ | dict.fromkeys(["NUMBA_NUM_THREADS", "OMP_NUM_THREADS"], str(THREADS))
+LLMVIZ = [sys.executable, "-m", "llmviz"]
+PROMPT_TOKENS = 128
+
+
+def random_file(folder: Path, card: str, blocks: int | None = None) -> Path:
+    path = folder / f"{card.replace(' ', '-')}.gguf"
+    return path if path.exists() else write_random_model(path, card, blocks)
+
+
+def bandwidth() -> float:
+    """Bytes a second that all the threads together can read from memory."""
+    parts, best = np.ones((THREADS, 1 << 27), np.uint64), 0.0
+    with ThreadPoolExecutor(THREADS) as pool:
+        for _ in range(7):
+            start = time.perf_counter()
+            list(pool.map(np.max, parts))
+            best = max(best, parts.nbytes / (time.perf_counter() - start))
+    return best
+
+
+def speeds(command: list) -> dict[str, float]:
+    printed = subprocess.check_output(list(map(str, command)), env=ENVIRONMENT)
+    return json.loads(printed.splitlines()[-1])
+
+
+def race(native: str, path: Path, decoded: int, rounds: int) -> None:
+    """Taking turns, so that a change in the machine's mood falls on both."""
+    theirs = [native, Path(__file__).with_name("native_llama.py"), path, THREADS]
+    ours = [*LLMVIZ, "bench", "-m", path, "-p", PROMPT_TOKENS, "-n", decoded, "-r", 1, "--json"]
+    pairs = [(speeds([*theirs, PROMPT_TOKENS, decoded]), speeds(ours)) for _ in range(rounds)]
+    tensors = open_file(path).tensors
+    unread = tensors["token_embd.weight"].nbytes if "output.weight" in tensors else 0
+    limit = bandwidth() / (sum(tensor.nbytes for tensor in tensors.values()) - unread)
+    print(f"{path.name}, {THREADS} threads; memory allows {limit:.1f} tokens/s of decoding")
+    for stage in ("prompt", "decode"):
+        native_speeds, our_speeds = np.array(
+            [[each[f"{stage}_tokens_per_second"] for each in pair] for pair in pairs]
+        ).T
+        ratios = our_speeds / native_speeds
+        print(
+            f"  {stage}: llama.cpp {median(native_speeds):.1f}, llmviz {median(our_speeds):.1f} "
+            f"tokens/s; ratio {median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
+        )
+
+
+def private_memory(path: Path) -> None:
+    """The peak of what is not a mapped file, over a 512-token context. Linux only."""
+    command = [*LLMVIZ, "bench", "-m", str(path), "-p", "504", "-n", "8", "-r", "1", "--json"]
+    process, peak = psutil.Popen(command, stdout=subprocess.PIPE, env=ENVIRONMENT), 0
+    while process.poll() is None:
+        memory = process.memory_info()
+        peak = max(peak, memory.rss - memory.shared)
+        time.sleep(0.005)
+    speed = json.loads(process.stdout.read())["decode_tokens_per_second"]
+    print(f"{path.name}: {peak / 1e6:.0f} MB private at most, decoding {speed:.1f} tokens/s")
+
+
+def start_to_first_token() -> None:
+    seconds = []
+    for _ in range(8):
+        start = time.perf_counter()
+        with subprocess.Popen([*LLMVIZ, "run", "-p", "Hi", "-n", "1"], stdout=-1) as process:
+            process.stdout.read(1)  # the prompt is printed with the first token
+            seconds.append(time.perf_counter() - start)
+    print(f"process start to first token: {median(seconds[1:]):.2f} s")
+
+
+def main(native: str, folder: Path, cases: list[str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if "smollm2" in cases:
+        race(native, find("smollm2"), decoded=64, rounds=9)
+    if "8b" in cases:
+        race(native, random_file(folder, "Llama 3.1 8B"), decoded=16, rounds=3)
+    if "memory" in cases:
+        private_memory(random_file(folder, "Llama 3.1 8B"))
+        private_memory(random_file(folder, "Qwen3-30B-A3B", blocks=12))
+    if "start" in cases:
+        start_to_first_token()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), sys.argv[3:] or ["smollm2", "8b", "memory", "start"])
