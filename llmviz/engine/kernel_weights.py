@@ -1,10 +1,10 @@
 """Weights that multiply with the compiled kernels, straight from the file, on every core."""
 
+import math
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -14,13 +14,11 @@ import numpy as np
 from numba.core import event
 from threadpoolctl import ThreadpoolController
 
-from llmviz.engine import kernels
+from llmviz.engine import kernels, lanes
 from llmviz.engine.weights import Weights
-from llmviz.formats.tensor import tiles
 
-FEW_TOKENS = 6  # up to here, unpacking a row again for each token beats decoding it for BLAS
-TILE_WEIGHTS = 1 << 20
-WORKQUEUE_MINIMUM = 2_000_000  # weights; Numba's fallback threads take this long just to wake
+FEW_TOKENS = 6  # up to here, unpacking a row again for each token beats decoding it once for 32
+WORKQUEUE_MINIMUM = 2_000_000  # products; Numba's fallback threads take this long just to wake
 
 
 class _Notice(event.Listener):
@@ -38,21 +36,22 @@ class _Notice(event.Listener):
 
 
 class Cores:
-    """The threads that all models in this process share."""
+    """The threads that all models in this process share, and the products that they compute."""
 
     def __init__(self) -> None:
         self.count: int = numba.config.NUMBA_NUM_THREADS
         self.lock = threading.Lock()  # Numba's fallback threads abort if two callers enter
-        self.pool = ThreadPoolExecutor(self.count)
-        self._blas, self._users = ThreadpoolController(), 0
+        self._blas, self._users, self._least_shared = ThreadpoolController(), 0, 0
         stored, x = np.frombuffer(bytes(34), np.uint8)[None], np.zeros((1, 32), np.float32)
         with event.install_listener("numba:compile", _Notice()):
-            kernels.decode(0, stored, x)
-            kernels.multiply(0, stored, x, x, 0, 1)
-            kernels.multiply_on_threads(0, stored, x, x, 1)
-        self.least_shared = WORKQUEUE_MINIMUM if numba.threading_layer() == "workqueue" else 50_000
+            self.few_tokens(0, stored, x)
+            self.many_tokens(0, stored, x)
+        self._least_shared = WORKQUEUE_MINIMUM if numba.threading_layer() == "workqueue" else 50_000
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._go_alone)
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it
+        # hands a prompt's arrays back to the system after every op, which costs a quarter more.
+        np.empty(1 << 24, np.uint8)
 
     def _go_alone(self) -> None:
         """Threads do not survive a fork, and OpenMP aborts a child that asks for them."""
@@ -73,6 +72,35 @@ class Cores:
                 if not self._users:
                     self._limit.restore_original_limits()
 
+    def few_tokens(self, kind: int, stored: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """x @ matrix.T. Memory is the limit here, so the blocks are read once and that is all."""
+        x, y = np.array(x, np.float32, order="C"), np.empty((len(x), len(stored)), np.float32)
+        threads = self.count if x.size * len(stored) >= self._least_shared else 1
+        with self.lock:
+            kernels.few_on_threads(kind, stored, x, y, threads)
+        return y
+
+    def many_tokens(self, kind: int, stored: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """x @ matrix.T. Arithmetic is the limit here, so each weight meets 32 tokens at a time."""
+        (tokens, width), rows = x.shape, len(stored)
+        groups = _empty(math.ceil(tokens / 32), width, 32)
+        groups[-1] = 0  # it may not be full
+        for group, start in zip(groups, range(0, tokens, 32), strict=True):
+            group[:, : tokens - start] = x[start : start + 32].T
+        share = math.ceil(rows / self.count / lanes.SUMS) * lanes.SUMS  # of rows, for each thread
+        y = _empty(self.count, share, 32 * len(groups))
+        tiles = _empty(self.count, kernels.ROWS, kernels.COLUMNS)
+        with self.lock:
+            if self.count == 1:
+                kernels.many_tokens(kind, stored, groups, y[0], tiles[0])
+            else:
+                kernels.many_on_threads(kind, stored, groups, y, tiles)
+        return y.reshape(-1, y.shape[-1])[:rows, :tokens].T
+
+
+def _empty(*shape: int) -> np.ndarray:
+    return kernels.empty(math.prod(shape)).reshape(shape)
+
 
 _made, _making = cache(Cores), threading.Lock()
 
@@ -81,36 +109,6 @@ def cores() -> Cores:
     """The one `Cores`, even if two threads are the first to ask."""
     with _making:
         return _made()
-
-
-def _few_tokens(kind: int, stored: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
-    """Memory is the limit here, so the blocks are read once and never written out as floats."""
-    shared = cores()
-    if shared.count == 1 or x.size * len(stored) < shared.least_shared:
-        kernels.multiply(kind, stored, x, y, 0, len(stored))
-    else:
-        with shared.lock:
-            kernels.multiply_on_threads(kind, stored, x, y, shared.count)
-
-
-def _many_tokens(kind: int, stored: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
-    """Arithmetic is the limit here, so each thread decodes a tile and gives it to BLAS."""
-    shared, (rows, width) = cores(), (len(stored), x.shape[1])
-    tile_rows = min(-(-rows // shared.count), max(TILE_WEIGHTS // width, 192))
-    waiting = iter(list(tiles(rows, width, tile_rows * width)))
-
-    def work() -> None:
-        room = np.empty((tile_rows, width), np.float32)
-        for tile in waiting:  # whichever thread is free takes the next
-            decoded = room[: len(stored[tile])]
-            kernels.decode(kind, stored[tile], decoded)
-            np.matmul(x, decoded.T, out=y[:, tile])
-
-    with shared.claimed():
-        helpers = [shared.pool.submit(work) for _ in range(shared.count - 1)]
-        work()
-        for helper in helpers:
-            helper.result()
 
 
 class KernelWeights(Weights):
@@ -130,7 +128,5 @@ class KernelWeights(Weights):
         if tensor.kind not in kernels.KINDS or width % 32 or x.shape[1:] != (width,):
             return super().product(name, x, expert)
         stored = tensor.data if expert is None else tensor.data[expert]
-        y = np.empty((len(x), len(stored)), np.float32)
-        multiply = _few_tokens if len(x) <= FEW_TOKENS else _many_tokens
-        multiply(kernels.KINDS.index(tensor.kind), stored, np.array(x, np.float32, order="C"), y)
-        return y
+        multiply = cores().few_tokens if len(x) <= FEW_TOKENS else cores().many_tokens
+        return multiply(kernels.KINDS.index(tensor.kind), stored, x)

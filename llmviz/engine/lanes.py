@@ -4,6 +4,8 @@ A processor can add or multiply many numbers in one instruction, but Numba seldo
 for loops that unpack bits. These helpers say so outright, in LLVM's portable vector types, which
 become AVX on x86 and NEON on Arm. Nothing here checks bounds. You can read kernels.py without
 reading this: treat a value from here as a NumPy array of 32.
+
+After a change here, save kernels.py again, since Numba's cache watches only that file.
 """
 
 import operator
@@ -13,9 +15,12 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 32
+# How many running sums of 32 fit in the processor's registers, with room left to work in.
+SUMS = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 3
 _FAST = ("contract",)  # a multiplication and an addition may become one instruction
 _I8, _I16, _I32, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
 
@@ -30,6 +35,7 @@ class Lanes(types.Type):
 
 register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
 INTS, FLOATS = Lanes(_I32), Lanes(_F32)
+PATCH = types.UniTuple(FLOATS, SUMS)
 
 
 def _instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -154,6 +160,27 @@ def sixteen_each(builder: Any, first: Any, second: Any) -> Any:
 def store(builder: Any, array: Any, at: Any, values: Any) -> None:
     """array[at : at + 32] = values"""
     builder.store(values, builder.bitcast(builder.gep(array, [at]), values.type.as_pointer()), 1)
+
+
+def _downwards(builder: Any, at: Any, stride: Any) -> list[Any]:
+    return [builder.add(at, builder.mul(stride, stride.type(row))) for row in range(SUMS)]
+
+
+@_instruction(PATCH)
+def patch(builder: Any, array: Any, at: Any, stride: Any) -> Any:
+    """array[:SUMS, at : at + 32], where a row is `stride` floats long."""
+    rows = [_load(builder, array, each, _F32) for each in _downwards(builder, at, stride)]
+    return cgutils.pack_array(builder, rows)
+
+
+@_instruction(PATCH)
+def plus_outer(builder: Any, sums: Any, array: Any, at: Any, stride: Any, values: Any) -> Any:
+    """sums + np.outer(array[:SUMS, at], values)"""
+    rows = cgutils.unpack_tuple(builder, sums)
+    for row, each in enumerate(_downwards(builder, at, stride)):
+        factor = _repeat(builder, _load(builder, array, each, _F32, 1))
+        rows[row] = builder.fadd(rows[row], builder.fmul(factor, values, flags=_FAST), flags=_FAST)
+    return cgutils.pack_array(builder, rows)
 
 
 @_instruction(types.float32)

@@ -67,8 +67,8 @@ def attention(
 
     def product(rows: np.ndarray, matrices: np.ndarray) -> np.ndarray:
         """Each head's rows (tokens, heads, n) times its KV head's matrix (kv_heads, n, m)."""
-        grouped = rows.swapaxes(0, 1).reshape(kv_heads, -1, rows.shape[-1])
-        return (grouped @ matrices).reshape(heads, tokens, -1).swapaxes(0, 1)
+        grouped = rows.swapaxes(0, 1).reshape(kv_heads, heads // kv_heads, tokens, -1)
+        return (grouped @ matrices[:, None]).reshape(heads, tokens, -1).swapaxes(0, 1)
 
     scores = tap("kq", product(q, k.transpose(1, 2, 0)))  # (tokens, heads, seen)
     scores = np.where(mask[:, None], scores / size**0.5, -np.inf)

@@ -20,6 +20,10 @@ def _products(weights: list, vectors: list, width: int) -> np.ndarray:
     return np.reshape(vectors, (-1, width)) @ np.reshape(weights, (-1, width)).T
 
 
+def _flat_product(weights: list[float], vectors: list[float], width: int) -> list[float]:
+    return _products(weights, vectors, width).ravel().tolist()
+
+
 def _tables(rng: np.random.Generator) -> Iterator[tuple]:
     yield np.array([[9.0, 9.0], [0.0, 1.0], [0.5, 0.1], [-1.0, 0.0]]), np.array([1.0, 0.0]), 2
     for rows, width in rng.integers(3, 9, (20, 2)):
@@ -30,7 +34,7 @@ def _tables(rng: np.random.Generator) -> Iterator[tuple]:
 EXERCISES = [
     Exercise(
         "flat_product",
-        reference=lambda *given: _products(*given).ravel().tolist(),
+        reference=_flat_product,
         cases=_flat_lists,
         mistakes={
             "You read the weights column by column. Row r starts at r * width.": (
