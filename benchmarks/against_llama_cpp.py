@@ -95,7 +95,7 @@ def main(native: str, folder: Path, cases: list[str]) -> None:
     if "smollm2" in cases:
         race(native, find("smollm2"), decoded=64, rounds=9)
     if "8b" in cases:
-        race(native, random_file(folder, "Llama 3.1 8B"), decoded=16, rounds=3)
+        race(native, random_file(folder, "Llama 3.1 8B"), decoded=16, rounds=5)
     if "memory" in cases:
         private_memory(random_file(folder, "Llama 3.1 8B"))
         private_memory(random_file(folder, "Qwen3-30B-A3B", blocks=12))

@@ -37,7 +37,7 @@ def random_tensor(kind, shape, rng):
 
 
 @pytest.mark.parametrize("kind", [*kernels.KINDS, "Q4_1"])
-@pytest.mark.parametrize("rows, width", [(1, 256), (37, 768), (301, 2304)])
+@pytest.mark.parametrize("rows, width", [(1, 256), (37, 768), (301, 4864)])
 def test_each_kernel_agrees_with_the_numpy_decoder(kind, rows, width):
     rng = np.random.default_rng(rows)
     tensor = random_tensor(kind, (2, rows, width), rng)

@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 from llmviz.engine import kernels, lanes
 from llmviz.engine.weights import Weights
 
-FEW_TOKENS = 6  # up to here, unpacking a row again for each token beats decoding it once for 32
+FEW_TOKENS = 8  # up to here, unpacking a row again for each token beats decoding it once for 32
 WORKQUEUE_MINIMUM = 2_000_000  # products; Numba's fallback threads take this long just to wake
 
 

@@ -17,7 +17,7 @@ from numpy import ndarray
 from llmviz.engine import lanes
 
 KINDS = ("Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K", "F16", "BF16", "F32")
-AHEAD = 2048  # bytes; asking this early hides the wait for memory
+AHEAD = 4096  # bytes; asking this early hides the wait for memory
 ROWS, COLUMNS = 96, 256  # of a decoded tile, which must stay in the processor's cache
 HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
@@ -83,41 +83,42 @@ def q5_0(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
 
 
 @part
-def steps_and_drops(row: ndarray, at: int) -> Any:
-    """Of the Q4_K or Q5_K block at `at`: its 8 groups' steps, and from lane 16 on, their drops."""
-    first, second, last = lanes.word(row, at + 4), lanes.word(row, at + 8), lanes.word(row, at + 12)
-    six, four, top = 0x3F3F3F3F, 0x0F0F0F0F, 0x30303030  # masks for four bytes at once
-    scales = first & six, (last & four) | (first >> 2 & top)
-    minimums = second & six, (last >> 4 & four) | (second >> 2 & top)
-    whole = lanes.bytes_of(*scales, 0, 0, *minimums)
-    return lanes.sixteen_each(half(row, at), half(row, at + 2)) * whole
+def next_scales(row: ndarray, block: int, size: int, shelf: Any) -> int:
+    """Where a block's 8 steps and 8 drops are on the shelf, stocked for 16 blocks at a time."""
+    if block % 16 == 0:
+        for place in range(min(16, len(row) // size - block)):
+            lanes.store(shelf, 16 * place, lanes.steps_and_drops(row, size * (block + place)))
+    return 16 * (block % 16)
 
 
 @part
 def q4_k(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
+    scales, other = lanes.shelf(), lanes.zeros()  # with two sums, neither waits for the other
     for block in range(len(x) // 256):
         at = 144 * block  # 16 bytes of scales, then 256 half-bytes
-        scales = lanes.listed(steps_and_drops(row, at))
+        own = next_scales(row, block, 144, scales)
         for group in range(0, 8, 2):
             lanes.read_ahead(row, at + 18 * group + AHEAD)
             both, start = lanes.unsigned(row, at + 16 + 16 * group), 256 * block + 32 * group
-            first = scales[group] * (both & 15) - scales[group + 16]
-            second = scales[group + 1] * (both >> 4) - scales[group + 17]
+            first = scales[own + group] * (both & 15) - scales[own + group + 8]
+            second = scales[own + group + 1] * (both >> 4) - scales[own + group + 9]
             sums = use(first, x, start, sums, multiply)
-            sums = use(second, x, start + 32, sums, multiply)
-    return sums
+            other = use(second, x, start + 32, other, multiply)
+    return sums + other
 
 
 @part
 def q5_k(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
+    scales = lanes.shelf()
     for block in range(len(x) // 256):
         at = 176 * block  # 16 bytes of scales, 256 fifth bits, then 256 half-bytes
-        scales, fifth = lanes.listed(steps_and_drops(row, at)), lanes.unsigned(row, at + 16)
+        own, fifth = next_scales(row, block, 176, scales), lanes.unsigned(row, at + 16)
         for group in range(0, 8, 2):
             lanes.read_ahead(row, at + 22 * group + AHEAD)
             both, start = lanes.unsigned(row, at + 48 + 16 * group), 256 * block + 32 * group
-            first = scales[group] * (both & 15 | fifth << 4 & 16) - scales[group + 16]
-            second = scales[group + 1] * (both >> 4 | fifth << 3 & 16) - scales[group + 17]
+            low, high = both & 15 | fifth << 4 & 16, both >> 4 | fifth << 3 & 16
+            first = scales[own + group] * low - scales[own + group + 8]
+            second = scales[own + group + 1] * high - scales[own + group + 9]
             sums = use(first, x, start, sums, multiply)
             sums = use(second, x, start + 32, sums, multiply)
             fifth = fifth >> 2
@@ -126,9 +127,10 @@ def q5_k(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
 
 @part
 def q6_k(row: ndarray, x: ndarray, sums: Any, multiply: bool) -> Any:
+    steps = lanes.shelf()
     for block in range(len(x) // 256):
         at = 210 * block  # 256 half-bytes, 256 bit pairs, 16 groups' scales, then the block's
-        steps = lanes.listed(half(row, at + 208) * lanes.signed(row, at + 176))  # from lane 16 on
+        lanes.store(steps, 0, half(row, at + 208) * lanes.signed(row, at + 176))  # from 16 on
         for side in range(2):  # 128 weights, in four runs of 32
             lanes.read_ahead(row, at + 105 * side + AHEAD)
             lanes.read_ahead(row, at + 105 * side + 52 + AHEAD)

@@ -94,25 +94,28 @@ def halves(builder: Any, array: Any, at: Any) -> Any:
     return builder.fpext(_load(builder, array, at, ir.HalfType()), FLOATS.llvm)
 
 
-@_instruction(types.uint32)
-def word(builder: Any, array: Any, at: Any) -> Any:
-    """The 4 bytes that start at array[at], as one number."""
-    return _load(builder, array, at, _I32, 1)
+@_instruction(FLOATS)
+def steps_and_drops(builder: Any, array: Any, at: Any) -> Any:
+    """From the first 16 bytes of a Q4_K or Q5_K block: its 8 steps, 8 drops and 16 spares.
 
-
-@_instruction(INTS)
-def bytes_of(builder: Any, *words: Any) -> Any:
-    """The 4 bytes of each word in turn, and then zeros."""
-    packed = ir.VectorType(_I32, LANES // 4)(None)
-    for place, each in enumerate(words):
-        packed = builder.insert_element(packed, builder.trunc(each, _I32), _I32(place))
-    return builder.zext(builder.bitcast(packed, ir.VectorType(_I8, LANES)), INTS.llvm)
+    This is the unpacking of formats/k_blocks.py, done to four words of four bytes at once.
+    """
+    words = _load(builder, array, at, _I32, 4)
+    low, top = (_pick(builder, words, words, places) for places in ([1, 3, 2, 3], [1, 1, 2, 2]))
+    each = words.type
+    low = builder.and_(builder.lshr(low, each([0, 0, 0, 4])), each([0x3F3F3F3F, 0x0F0F0F0F] * 2))
+    top = builder.and_(builder.lshr(top, each([2] * 4)), each([0, 0x30303030] * 2))
+    six_bits = builder.bitcast(builder.or_(low, top), ir.VectorType(_I8, 16))
+    two = builder.fpext(_load(builder, array, at, ir.HalfType(), 2), ir.VectorType(_F32, 2))
+    factors = _pick(builder, two, two, [0] * 8 + [1] * 8)
+    scaled = builder.fmul(factors, builder.uitofp(six_bits, factors.type))
+    return _pick(builder, scaled, scaled.type(ir.Undefined), list(range(LANES)))
 
 
 @_instruction(types.CPointer(types.float32))
-def listed(builder: Any, values: Any) -> Any:
-    """The 32 floats on the caller's stack, where they can be indexed one by one."""
-    return builder.bitcast(cgutils.alloca_once_value(builder, values), _F32.as_pointer())
+def shelf(builder: Any) -> Any:
+    """Room on the caller's stack for 9 × 32 floats, where they can be indexed one by one."""
+    return builder.bitcast(cgutils.alloca_once(builder, FLOATS.llvm, 9), _F32.as_pointer())
 
 
 @_instruction(FLOATS)

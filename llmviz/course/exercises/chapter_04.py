@@ -20,8 +20,8 @@ def _products(weights: list, vectors: list, width: int) -> np.ndarray:
     return np.reshape(vectors, (-1, width)) @ np.reshape(weights, (-1, width)).T
 
 
-def _flat_product(weights: list[float], vectors: list[float], width: int) -> list[float]:
-    return _products(weights, vectors, width).ravel().tolist()
+def _by_columns(weights: list, vectors: list, width: int) -> np.ndarray:
+    return (np.reshape(vectors, (-1, width)) @ np.reshape(weights, (width, -1))).ravel()
 
 
 def _tables(rng: np.random.Generator) -> Iterator[tuple]:
@@ -34,14 +34,10 @@ def _tables(rng: np.random.Generator) -> Iterator[tuple]:
 EXERCISES = [
     Exercise(
         "flat_product",
-        reference=_flat_product,
+        reference=lambda *given: _products(*given).ravel().tolist(),
         cases=_flat_lists,
         mistakes={
-            "You read the weights column by column. Row r starts at r * width.": (
-                lambda weights, vectors, width: (
-                    np.reshape(vectors, (-1, width)) @ np.reshape(weights, (width, -1))
-                ).ravel()
-            ),
+            "You read the weights column by column. Row r starts at r * width.": _by_columns,
             "Right numbers, wrong order. Make the loop over tokens the outermost one.": (
                 lambda *given: _products(*given).T.ravel()
             ),

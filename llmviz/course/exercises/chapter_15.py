@@ -141,6 +141,18 @@ def _place(logits: ndarray, *settings: Any) -> int:
     return int((logits > logits[_drawn(logits, *settings)]).sum())
 
 
+def _unheated(logits: ndarray, heat: float, *rest: Any) -> int:
+    return _drawn(logits, float(heat > 0), *rest)
+
+
+def _multiplied(logits: ndarray, heat: float, *rest: Any) -> int:
+    return _drawn(logits, heat and 1 / heat, *rest)
+
+
+def _without_top_p(logits: ndarray, heat: float, top_k: int, top_p: float, draw: float) -> int:
+    return _drawn(logits, heat, top_k, 1, draw)
+
+
 def _one_short(logits: ndarray, heat: float, top_k: int, top_p: float, draw: float) -> int:
     kept = len(candidates(logits, heat, top_k, top_p)[0])
     return _drawn(logits, heat, max(kept - (top_p < 1), 1), 1, draw)
@@ -287,16 +299,10 @@ EXERCISES = [
         cases=_draws,
         mistakes={
             "That is the token's place in the sorted list. Return its id.": _place,
-            "Divide the logits by the temperature. Yours has no effect.": (
-                lambda logits, heat, k, p, draw: _drawn(logits, float(heat > 0), k, p, draw)
-            ),
-            "Divide by the temperature, rather than multiply.": (
-                lambda logits, heat, k, p, draw: _drawn(logits, heat and 1 / heat, k, p, draw)
-            ),
+            "Divide the logits by the temperature. Yours has no effect.": _unheated,
+            "Divide by the temperature, rather than multiply.": _multiplied,
             "Top-p keeps the token that takes the total past top_p. Yours drops it.": _one_short,
-            "Top-p is not applied.": (
-                lambda logits, heat, top_k, top_p, draw: _drawn(logits, heat, top_k, 1, draw)
-            ),
+            "Top-p is not applied.": _without_top_p,
         },
         hints=[
             "`np.argsort(-logits)` gives the ids, likeliest first. Keep `top_k`, unless it is 0.",
