@@ -20,7 +20,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 32
 # How many running sums of 32 fit in the processor's registers, with room left to work in.
-SUMS = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 3
+SUMS = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 2
 _FAST = ("contract",)  # a multiplication and an addition may become one instruction
 _I8, _I16, _I32, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
 
