@@ -5,7 +5,7 @@ for loops that unpack bits. These helpers say so outright, in LLVM's portable ve
 become AVX on x86 and NEON on Arm. Nothing here checks bounds. You can read kernels.py without
 reading this: treat a value from here as a NumPy array of 32.
 
-After a change here, save kernels.py again, since Numba's cache watches only that file.
+A change here needs a change in kernels.py too, since Numba's cache watches only that file.
 """
 
 import operator
