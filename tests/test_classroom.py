@@ -34,9 +34,15 @@ def test_the_site_has_every_chapter_with_its_stills_and_no_broken_link(site):
             assert (site / link).is_file(), (path.name, link)
 
 
+def test_the_site_keeps_the_indents_of_the_engines_code(site):
+    text = re.sub("<[^>]+>", "", (site / "08_attention.html").read_text("utf-8"))
+    assert "        return (grouped @" in text
+
+
 def test_the_site_opens_offline_and_prints(site, browser):
     with browser_page() as page:
         page.goto((site / "index.html").as_uri())
+        assert page.locator("main a").count() == len(chapters())
         page.get_by_role("link", name="07 · Mixing").click()
         assert page.locator("math").first.bounding_box()["width"] > 0
         assert page.locator("img").first.evaluate("image => image.naturalWidth") > 300

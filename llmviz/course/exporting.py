@@ -44,7 +44,7 @@ class _Renderer(IPythonRenderer):
 
 
 def _html(markdown: str) -> str:
-    renderer = _Renderer(escape=False, anchor_link_text="")
+    renderer = _Renderer(escape=False, exclude_anchor_links=True)
     return MarkdownWithMath(renderer=renderer).render(markdown)
 
 

@@ -116,8 +116,9 @@ class Code(HtmlView):
             )
             for line, plain in zip(lines, text.split("\n"), strict=False)
         ]
-        look = f"{MONO};font-size:0.86em;white-space:pre;overflow-x:auto;padding:6px 8px"
-        return tag("div", "".join(rows), f"{look};background:{tint(GREY, 0.1)};border-radius:6px")
+        look = f"{MONO};font-size:0.86em;white-space:pre;overflow-x:auto;margin:0;padding:6px 8px"
+        look += f";line-height:inherit;background:{tint(GREY, 0.1)};border-radius:6px"
+        return tag("pre", "".join(rows), look)  # outside a pre, nbconvert squeezes the indents
 
 
 @dataclass(frozen=True, eq=False)
