@@ -16,7 +16,7 @@ from llmviz.formats import Tensor, block_size, dequantize, quantize, quantize_fi
 from llmviz.text import kl_divergence, read_text
 
 pytest.importorskip("numba")
-from llmviz.engine import kernels  # noqa: E402
+from llmviz.engine import kernel_weights, kernels  # noqa: E402
 from llmviz.engine.kernel_weights import KernelWeights  # noqa: E402
 
 SCALES = {"Q4_1": (0, 2), "Q4_K": (0, 2), "Q5_K": (0, 2), "Q6_K": (208,)}  # offsets of float16
@@ -76,6 +76,31 @@ def test_two_threads_share_a_model(model):
         together = list(pool.map(model.logits, prompts))
     for ids, logits in zip(prompts, together, strict=True):
         assert np.allclose(logits, model.logits(ids), atol=1e-3)
+
+
+def test_threads_that_keep_waiting_for_a_core_are_rested(monkeypatch):
+    cores, threads, now, delay = kernel_weights.Cores(), [], 0.0, 0.0
+    cores.count = 2
+
+    def kernel(*arguments):
+        nonlocal now
+        threads.append(arguments[-1])
+        now += delay if threads[-1] > 1 else 0
+
+    monkeypatch.setattr(kernels, "few_on_threads", kernel)
+    monkeypatch.setattr(kernel_weights, "perf_counter", lambda: now)
+    stored, x = np.zeros((2048, 1), np.uint8), np.zeros((1, 1024))
+
+    def six_products():
+        for _ in range(6):
+            cores.few_tokens(0, stored, x)
+        return threads[-6:]
+
+    assert six_products() == [2] * 6
+    delay = 0.01
+    assert six_products()[-2:] == [1, 1]
+    now, delay = now + 1, 0
+    assert six_products() == [2] * 6
 
 
 WRITE_TWICE_AT_ONCE = """

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from time import perf_counter
 from typing import Any
 
 import numba
@@ -42,18 +43,19 @@ class Cores:
         self.count: int = numba.config.NUMBA_NUM_THREADS
         self.lock = threading.Lock()  # Numba's fallback threads abort if two callers enter
         self._blas, self._users, self._least_shared = ThreadpoolController(), 0, 0
+        self._recent_waits = self._alone_until = 0.0
         stored, x = np.frombuffer(bytes(34), np.uint8)[None], np.zeros((1, 32), np.float32)
         with event.install_listener("numba:compile", _Notice()):
             self.few_tokens(0, stored, x)
             self.many_tokens(0, stored, x)
         self._least_shared = WORKQUEUE_MINIMUM if numba.threading_layer() == "workqueue" else 50_000
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._go_alone)
+            os.register_at_fork(after_in_child=self._after_fork)
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it
         # hands a prompt's arrays back to the system after every op, which costs a quarter more.
         np.empty(1 << 24, np.uint8)
 
-    def _go_alone(self) -> None:
+    def _after_fork(self) -> None:
         """Threads do not survive a fork, and OpenMP aborts a child that asks for them."""
         self.count, self.lock = 1, threading.Lock()
 
@@ -75,10 +77,20 @@ class Cores:
     def few_tokens(self, kind: int, stored: np.ndarray, x: np.ndarray) -> np.ndarray:
         """x @ matrix.T. Memory is the limit here, so the blocks are read once and that is all."""
         x, y = np.array(x, np.float32, order="C"), np.empty((len(x), len(stored)), np.float32)
-        threads = self.count if x.size * len(stored) >= self._least_shared else 1
+        products = x.size * len(stored)
         with self.lock:
-            kernels.few_on_threads(kind, stored, x, y, threads)
+            start = perf_counter()
+            alone = products < self._least_shared or start < self._alone_until
+            kernels.few_on_threads(kind, stored, x, y, 1 if alone else self.count)
+            if not alone:
+                self._note_wait(perf_counter() - start > 1e-3 + 1e-9 * products)
         return y
+
+    def _note_wait(self, waited: bool) -> None:
+        """If another program has a core, each small product waits for its turn. Then go alone."""
+        self._recent_waits = 0.98 * self._recent_waits + waited
+        if self._recent_waits > 3:
+            self._recent_waits, self._alone_until = 0.0, perf_counter() + 0.5
 
     def many_tokens(self, kind: int, stored: np.ndarray, x: np.ndarray) -> np.ndarray:
         """x @ matrix.T. Arithmetic is the limit here, so each weight meets 32 tokens at a time."""
