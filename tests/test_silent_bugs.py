@@ -77,7 +77,8 @@ def test_a_scales_bit_harms_more_than_a_weights_and_the_file_is_untouched(cells,
     _, (old, new) = cells["damaged"]("token_embd.weight", 1, 6)
     assert float(new[:2].view("<f2")[0]) / float(old[:2].view("<f2")[0]) == 65_536
     harm = cells["harm_of_each_bit"]("token_embd.weight")
-    assert harm[14] > 0.5 and harm[16:].max() < 0.1
+    assert list((harm > 0.1).nonzero()[0]) == [13, 14, 15] and harm[15] < 1 < harm[13]
+    assert (old[2:] == 0).sum() == 1  # the one dot that stays on the plot
     assert hashlib.sha256(model.file.path.read_bytes()).digest() == before
 
 

@@ -95,7 +95,15 @@ FIRST = {
     "rope": {"Qcur_rope-0"},
     "attention": {"kqv-0"},
     "swiglu": {"ffn_swiglu-0"},
-    "block": {"Vcur-0", "Qcur_rope-0", "Kcur_rope-0", "ffn_inp-0", "ffn_norm-0", "ffn_swiglu-0"},
+    "block": {
+        "Vcur-0",
+        "Qcur_rope-0",
+        "Kcur_rope-0",
+        "ffn_inp-0",
+        "ffn_norm-0",
+        "ffn_swiglu-0",
+        "l_out-0",
+    },
     "sample": {"next_token"},
 }
 
@@ -109,6 +117,24 @@ def test_each_usual_mistake_is_diagnosed(small, part):
         assert trial.first is None or trial.first in FIRST[part]
         caught += trial.first is not None
     assert caught >= 2
+
+
+@pytest.mark.parametrize(
+    ("slip", "said"), [("place", "place in the sorted list"), ("<", "drops it"), ("<=", "drops it")]
+)
+def test_a_sampler_written_from_the_chapters_steps_is_diagnosed(small, slip, said):
+    def my_sample(logits, temperature, top_k, top_p, draw):
+        if temperature == 0:
+            return logits.argmax()
+        ids = np.argsort(-logits)[: top_k or None]
+        totals = np.exp(logits[ids] / temperature).cumsum()
+        totals /= totals[-1]
+        kept = np.searchsorted(totals, top_p, "right" if slip == "<=" else "left")
+        totals = totals[: max(kept + (slip == "place"), 1)]
+        place = np.searchsorted(totals / totals[-1], draw)
+        return place if slip == "place" else ids[place]
+
+    assert said in trial_with(small, "sample", my_sample).advice
 
 
 def test_the_blame_falls_on_the_faulty_part_among_right_ones(small):

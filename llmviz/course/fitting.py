@@ -39,11 +39,10 @@ def _call(part: str, function: Function, arguments: tuple, on_overflow: Any = "i
     except LlmvizError:  # from another part, which their block called
         raise
     except Exception as error:
-        said = f"my_{part} raised {their_line(error, function)}"
+        where = their_line(error, function)
+        said = f"my_{part} raised {where}"
         if isinstance(error, FloatingPointError):
-            said = (
-                f"my_{part} returned NaN or infinity. It starts with {their_line(error, function)}"
-            )
+            said = f"my_{part} returned NaN or infinity: {where.partition(': ')[2]}"
         raise PartError(part, said) from None
 
 

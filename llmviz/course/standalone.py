@@ -33,7 +33,8 @@ def _definition(name: str, value: Any, user: Function) -> str:
         if inspect.ismodule(value):
             return f"import {module}" + f" as {name}" * (name != module)
         if hasattr(value, "__name__"):
-            return f"from {module} import {value.__name__} as {name}"
+            alias = f" as {name}" * (name != value.__name__)
+            return f"from {module} import {value.__name__}{alias}"
     if isinstance(value, np.dtype):
         return f"{name} = np.dtype({value.descr if value.names else value.str!r})"
     if isinstance(value, float) and not np.isfinite(value):

@@ -126,8 +126,9 @@ class Workshop:
         fitted = [part for part in suspects if part in self._parts]
         for part in fitted:
             if not judge(by_name()[f"my_{part}"], self._parts[part]).passed:
-                unusual = "It fails its check too. Work through the input that the check shows."
-                return part, self._usual_mistake(part) or unusual
+                lead = "" if first else "It works on this prompt, but fails its check. "
+                unusual = f"Start from the input that check(my_{part}) shows, and its hints."
+                return part, lead + (self._usual_mistake(part) or unusual)
         if first:
             return fitted[0], "It passes its check. Does it assume small sizes, or few tokens?"
         return None, ""

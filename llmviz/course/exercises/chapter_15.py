@@ -58,6 +58,8 @@ def _vectors(rng: Rng) -> Iterator[tuple]:
 
 def _heads_to_turn(rng: Rng) -> Iterator[tuple]:
     yield np.array([[[1.0, 0.0, 0.0, 2.0]]]), np.array([[np.pi / 2, 0.0]])
+    yield np.array([[[1.0, 2.0]]]), np.array([[np.pi / 2]])
+    yield np.arange(8.0).reshape(2, 2, 2), np.array([[0.0], [np.pi / 2]])
     for tokens, heads, pairs in rng.integers(1, 5, (9, 3)):
         yield _numbers(rng, tokens, heads, 2 * pairs), _numbers(rng, tokens, pairs)
 
@@ -115,21 +117,26 @@ def _wired(x: ndarray, tools: Toolbox, turned: str = "qk", slip: str = "") -> nd
         each = tools.project(f"attn_{role}", normed).reshape(len(x), -1, tools.head_size)
         heads.append(tools.rope(each) if role in turned else each)
     added = tools.project("attn_output", tools.attend(*heads).reshape(len(x), -1))
-    after = added + {"replaced": 0, "normed": normed}.get(slip, x)
+    after = added + {"replaced": 0, "first": 0, "normed": normed}.get(slip, x)
     normed = tools.norm("ffn_norm", x if slip == "stale" else after)
     gate, up = tools.project("ffn_gate", normed), tools.project("ffn_up", normed)
     inner = tools.swiglu(up, gate) if slip == "swapped" else tools.swiglu(gate, up)
-    return tools.project("ffn_down", inner) + {"replaced": 0, "normed": normed}.get(slip, after)
+    kept = {"replaced": 0, "second": 0, "normed": normed}.get(slip, after)
+    return tools.project("ffn_down", inner) + kept
 
 
 def _draws(rng: Rng) -> Iterator[tuple]:
     yield np.array([1.0, 3.0, 2.0]), 0.0, 0, 1.0, 0.9
-    for draw in (0.1, 0.7, 0.95):
-        yield np.array([1.0, 3.0, 2.0]), 1.0, 0, 1.0, draw
+    for top_p, draw in [(1.0, 0.1), (1.0, 0.8), (0.99, 0.95)]:
+        yield np.array([1.0, 3.0, 2.0]), 1.0, 0, top_p, draw
     for _ in range(60):
-        settings = float(rng.choice([0.5, 1, 2])), int(rng.choice([0, 2, 5]))
+        heat, top_k = float(rng.choice([0.5, 1, 2])), int(rng.choice([0, 2, 5]))
         top_p, draw = float(rng.choice([0.6, 0.9, 1])), round(rng.uniform(0, 0.99), 3)
-        yield (rng.permutation(8) + rng.uniform(0, 0.9, 8)).round(2) / 2, *settings, top_p, draw
+        logits = (rng.permutation(8) + rng.uniform(0, 0.9, 8)).round(2) / 2
+        case = logits, heat, top_k, top_p, draw
+        # Whether a sum reaches 1 is down to rounding, which would disguise that mistake.
+        if top_p < 1 or _one_short(*case) == _drawn(*case):
+            yield case
 
 
 def _drawn(logits: ndarray, heat: float, top_k: int, top_p: float, draw: float) -> int:
@@ -137,8 +144,9 @@ def _drawn(logits: ndarray, heat: float, top_k: int, top_p: float, draw: float) 
     return int(ids[np.searchsorted(chances.cumsum(), draw, side="right")])
 
 
-def _place(logits: ndarray, *settings: Any) -> int:
-    return int((logits > logits[_drawn(logits, *settings)]).sum())
+def _place(logits: ndarray, heat: float, *rest: Any) -> int:
+    token = _drawn(logits, heat, *rest)
+    return int((logits > logits[token]).sum()) if heat else token
 
 
 def _unheated(logits: ndarray, heat: float, *rest: Any) -> int:
@@ -155,7 +163,7 @@ def _without_top_p(logits: ndarray, heat: float, top_k: int, top_p: float, draw:
 
 def _one_short(logits: ndarray, heat: float, top_k: int, top_p: float, draw: float) -> int:
     kept = len(candidates(logits, heat, top_k, top_p)[0])
-    return _drawn(logits, heat, max(kept - (top_p < 1), 1), 1, draw)
+    return _drawn(logits, heat, max(kept - 1, 1), 1, draw)
 
 
 EXERCISES = [
@@ -272,6 +280,8 @@ EXERCISES = [
         cases=_toy_blocks,
         mistakes={
             "Each half adds its result to x. Yours replaces x.": partial(_wired, slip="replaced"),
+            "The first half replaces x. Add its result to x.": partial(_wired, slip="first"),
+            "The second half replaces x. Add its result to x.": partial(_wired, slip="second"),
             "Add each result to x itself. The normalised copy is only that half's input.": (
                 partial(_wired, slip="normed")
             ),
