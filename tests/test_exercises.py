@@ -65,6 +65,14 @@ def test_a_wrong_shape_is_shown_beside_the_expected_one(shown):
     assert all(word in shown[0]["text/html"] for word in ("Given", "Expected", "Yours", "ids"))
 
 
+def test_a_forgotten_return_is_named(shown):
+    def look_up(table, ids):
+        table[ids]
+
+    check(look_up)
+    assert "`return` missing" in shown[0]["text/plain"]
+
+
 def test_a_crash_points_to_the_learners_line(shown):
     def look_up(table, ids):
         return table[ids] + int("<b>")

@@ -32,6 +32,8 @@ def test_chapter_07_as_a_lecture_by_keyboard_alone(browser, model):
                 expect(readout).to_be_visible()
                 expect(slide.locator(".llmviz-figure")).to_be_in_viewport(ratio=1)
                 assert readout.bounding_box()["height"] >= 22  # large type
+            else:
+                expect(slide.locator("> div")).to_be_in_viewport(ratio=1)
             page.keyboard.press("PageDown")
         assert figures == page.locator(".llmviz-figure").count() >= 3
 

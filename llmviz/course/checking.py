@@ -106,7 +106,7 @@ def _symptom(expected: Any, actual: Any) -> str:
         return f"The result should be {type(expected).__name__}, but is {type(actual).__name__}."
     elif isinstance(expected, list) and isinstance(actual, list) and len(actual) != len(expected):
         return f"The result should have {len(expected)} items, but has {len(actual)}."
-    return "The result is not the expected one. Work this input through by hand."
+    return "The result is not the expected one. Follow this input through your code."
 
 
 def judge(exercise: Exercise, function: Function) -> Verdict:
@@ -114,7 +114,7 @@ def judge(exercise: Exercise, function: Function) -> Verdict:
     name, tolerance = exercise.name, exercise.tolerance
     cases = list(exercise.cases(np.random.default_rng(0)))
     results = [_outcome(function, case) for case in cases]
-    if all(r is None or r is ... or isinstance(r, NotImplementedError) for r in results):
+    if all(isinstance(result, NotImplementedError) for result in results):
         return Verdict(name, "unsolved", "Not solved yet. Fill in the function and run this again.")
     for case, actual in zip(cases, results, strict=True):
         expected = exercise.reference(*copy.deepcopy(case))

@@ -19,7 +19,7 @@ _LOOKS = {"passed": ("✓", GREEN), "failed": ("✗", RED), "unsolved": ("○", 
 
 
 def _written(value: Any) -> str:
-    with np.printoptions(precision=4, threshold=48, edgeitems=3, linewidth=44, suppress=True):
+    with np.printoptions(precision=4, threshold=48, edgeitems=3, linewidth=32, suppress=True):
         text = f"{value}\nshape {value.shape}" if isinstance(value, np.ndarray) else repr(value)
         text = str(value) if isinstance(value, np.generic) else text
     text = text if len(text) <= 600 else text[:600] + " …"

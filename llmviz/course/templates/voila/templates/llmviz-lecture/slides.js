@@ -24,7 +24,7 @@
     let open = null; // the text slide that is being filled
     for (const block of blocks) {
       if (block.matches("h2")) [section, open] = [block.textContent.replace("¶", ""), null];
-      if (section === "Exercises") continue;
+      if (section.startsWith("Exercise")) continue;
       block.querySelectorAll("a:not(.anchor-link)").forEach((link) => link.replaceWith(link.textContent));
       if (!slides.length) {
         open = add("title", prose(block)).firstChild;
@@ -48,7 +48,7 @@
     const text = cell.querySelector(".jp-MarkdownCell .jp-RenderedMarkdown");
     const code = cell.querySelector("[data-kind]");
     if (text) cutText([...text.children]);
-    else if (code?.dataset.kind === "figure") add("figure", code);
+    else if (code?.dataset.kind === "figure" && !section.startsWith("Exercise")) add("figure", code);
     else if (code?.dataset.kind === "map") slides[0]?.element.append(code);
   }
 
