@@ -20,7 +20,7 @@ WIDGET_STYLE = """<style>
 .llmviz-figure .llmviz-reset {background: none; text-decoration: underline}
 .llmviz-figure .widget-dropdown > select {appearance: auto; background-image: none}
 .llmviz-words .widget-readout {min-width: 190px; text-align: left; padding-left: 8px}
-.llmviz-status {position: relative; overflow: visible}
+.llmviz-status {position: relative; overflow: visible; min-height: 26px}
 .llmviz-busy {position: absolute; right: 0; top: -4px; background: var(--jp-layout-color0)}
 </style>"""
 
