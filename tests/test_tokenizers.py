@@ -103,6 +103,16 @@ def test_the_heap_merges_as_the_plain_search_does(word, seed, limit):
     assert merge(word, lambda a, b: ranks.get((a, b)), limit) == expected
 
 
+@given(st.text("the andqé \n", min_size=1))
+def test_sentencepiece_in_runs_gives_what_one_merge_of_the_whole_text_does(tiny, text):
+    tokenizer = tiny["llama2"]
+    expected = []
+    for part in tokenizer.merged(" " + text):
+        is_token = part.decode().replace(" ", "▁") in tokenizer.vocabulary
+        expected += [part] if is_token else [bytes([byte]) for byte in part]
+    assert tokenizer.pieces(tokenizer.encode(text)) == expected
+
+
 def test_a_byte_with_no_token_is_dropped_with_a_warning(model):
     with pytest.warns(LlmvizWarning, match="0x04"):
         assert model.tokenizer.encode("a\x04b") == [81, 82]

@@ -1,5 +1,7 @@
 """SentencePiece BPE, as in Llama 2: it merges characters, and uses bytes only as a last resort."""
 
+from itertools import pairwise
+
 from llmviz.formats import ModelFile
 from llmviz.tokenizer.base import Tokenizer, per_token
 from llmviz.tokenizer.merging import merge
@@ -18,6 +20,7 @@ class SentencePieceBPE(Tokenizer):
         super().__init__(file, adds_bos=True, bos=1, eos=2)
         self._scores = per_token(file, "tokenizer.ggml.scores", len(self), 0.0)
         self._adds_space = file.get("tokenizer.ggml.add_space_prefix", bool, True)
+        self._neighbours = {pair for token in self.vocabulary for pair in pairwise(token)}
 
     def _rank(self, left: str, right: str) -> float | None:
         token = self._ids.get(left + right)
@@ -30,10 +33,17 @@ class SentencePieceBPE(Tokenizer):
         parts = merge(piece.replace(" ", SPACE), self._rank, merges)
         return [part.replace(SPACE, " ").encode() for part in parts]
 
+    def _runs(self, spelling: str) -> list[str]:
+        """Cut wherever no token holds the two characters side by side: no join can cross there."""
+        cuts = [at for at, pair in enumerate(pairwise(spelling), 1) if pair not in self._neighbours]
+        return [spelling[start:end] for start, end in pairwise([0, *cuts, len(spelling)])]
+
     def _encode_plain(self, text: str) -> list[int]:
         (piece,) = self.split(text)
+        runs = self._runs(piece.replace(" ", SPACE))
+        parts_of = {run: merge(run, self._rank) for run in set(runs)}  # each word once
         ids = []
-        for part in merge(piece.replace(" ", SPACE), self._rank):
+        for part in (part for run in runs for part in parts_of[run]):
             for symbol in [part] if part in self._ids else [_BYTE_NAMES[b] for b in part.encode()]:
                 if symbol in self._ids:
                     ids.append(self._ids[symbol])
