@@ -11,6 +11,7 @@ from llmviz.cli import main
 from llmviz.models import hub
 from tests.support.browser import chromium
 from tests.support.llama_cpp import LlamaCpp
+from tests.support.sweep import close_figures
 from tests.support.tiny import write_tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,6 +22,12 @@ def need(found, reason):
     """Skip on a user's machine what CI must run."""
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def leave_no_figures():
+    yield
+    close_figures()
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import pytest
 
 from llmviz import UnavailableError
 from llmviz.course.exercises import by_chapter
-from tests.support.sweep import CHAPTERS, Sweep, run_cells
+from tests.support.sweep import CHAPTERS, Sweep, close_figures, run_cells
 
 each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
 
@@ -17,6 +17,8 @@ each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.s
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # a button may save a file
+    yield
+    close_figures()
 
 
 def sources(path, kind):

@@ -1,6 +1,7 @@
 """Drive every control of a notebook's figures, which nbval never touches."""
 
 import dataclasses
+import gc
 from pathlib import Path
 
 import ipywidgets as widgets
@@ -26,6 +27,12 @@ def run_cells(path, namespace=None):
             found = [value for value in namespace.values() if isinstance(value, Figure)]
             figures += [figure for figure in found if figure not in figures]
     return figures
+
+
+def close_figures():
+    """ipywidgets keeps every open widget, and with it a whole chapter's arrays and models."""
+    widgets.Widget.close_all()
+    gc.collect()
 
 
 def upload(widget, name, data):
