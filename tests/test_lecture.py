@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from tests.support.browser import lecture
 
 expect.set_options(timeout=60_000)
+WHOLE = 1 - 1e-6  # the browser works out a scaled box's visible share in float32
 
 
 def test_chapter_07_as_a_lecture_by_keyboard_alone(browser, model):
@@ -30,10 +31,10 @@ def test_chapter_07_as_a_lecture_by_keyboard_alone(browser, model):
             if "figure" in slide.get_attribute("class"):
                 figures += 1
                 expect(readout).to_be_visible()
-                expect(slide.locator(".llmviz-figure")).to_be_in_viewport(ratio=1)
+                expect(slide.locator(".llmviz-figure")).to_be_in_viewport(ratio=WHOLE)
                 assert readout.bounding_box()["height"] >= 22  # large type
             else:
-                expect(slide.locator("> div")).to_be_in_viewport(ratio=1)
+                expect(slide.locator("> div")).to_be_in_viewport(ratio=WHOLE)
             page.keyboard.press("PageDown")
         assert figures == page.locator(".llmviz-figure").count() >= 3
 
